@@ -1,0 +1,3 @@
+//! A runnable demo of `may_swoole`.
+
+fn main() {}

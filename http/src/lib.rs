@@ -1,0 +1,1 @@
+//! A Swoole-shaped HTTP and WebSocket server.

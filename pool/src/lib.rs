@@ -1,0 +1,1 @@
+//! A coroutine connection pool, and a MySQL client for it.

@@ -1,0 +1,1 @@
+//! Swoole's coroutine model on may.

@@ -1,0 +1,7 @@
+//! Swoole's coroutines, MySQL pool and HTTP server for Rust.
+
+#[cfg(feature = "http")]
+pub use may_swoole_http as http;
+#[cfg(feature = "pool")]
+pub use may_swoole_pool as pool;
+pub use may_swoole_runtime as co;

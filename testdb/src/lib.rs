@@ -1,0 +1,1 @@
+//! A private throw-away MariaDB or MySQL server, and a fault relay.
