@@ -4,4 +4,6 @@
 pub use may_swoole_http as http;
 #[cfg(feature = "pool")]
 pub use may_swoole_pool as pool;
+#[cfg(feature = "pool")]
+pub use may_swoole_pool_macros::with_conn;
 pub use may_swoole_runtime as co;

@@ -1,0 +1,15 @@
+//! Reads SQL text: what a statement can do to its connection, and where its parameters are.
+
+mod builtins;
+mod catalog;
+mod classify;
+mod effects;
+mod parameters;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use classify::{Traits, Verb, classify};
+pub(crate) use parameters::positional;

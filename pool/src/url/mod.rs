@@ -1,0 +1,12 @@
+//! Reads where and how to connect from a URL or a PDO data source name.
+//!
+//! A mistyped password can land in any field, so no error here repeats a value.
+
+mod options;
+mod syntax;
+mod target;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use syntax::parse;
+pub(crate) use target::{Address, Target, TlsMode};
