@@ -1,0 +1,67 @@
+//! What the pool and the HTTP server need of the runtime. Not a public interface.
+
+use crate::{Id, Result, deadlines::Due, registry, registry::Site, run, worker::Worker};
+use std::{
+    fmt,
+    io::{self, Write},
+    panic::Location,
+    time::{Duration, Instant},
+};
+use tracing::subscriber::NoSubscriber;
+
+/// Names the event loop that serves the caller: its worker's, or else the background worker's. Never reused.
+pub fn loop_id() -> u64 {
+    Worker::current().map_or_else(|| run::background().id, |worker| worker.remote.id)
+}
+
+/// Spawns a task on the loop that [`loop_id`] names. It does not keep `run` alive, and is dropped when `run` ends.
+pub fn spawn_task(task: impl Future<Output = ()> + Send + 'static) {
+    match Worker::current() {
+        Some(worker) => worker.remote.runtime.spawn(task),
+        None => run::background().runtime.spawn(task),
+    };
+}
+
+/// Queues `f` as a coroutine of the background worker. Callable anywhere; never runs inline, and is never refused.
+#[track_caller]
+pub fn background(f: impl FnOnce() + Send + 'static) {
+    let (job, site) = (Box::new(f), Location::caller());
+    run::background().call(move |worker| launch_when_possible(worker, job, site));
+}
+
+fn launch_when_possible(worker: &Worker, job: Box<dyn FnOnce()>, site: Site) {
+    match worker.reserve() {
+        Ok(fiber) => worker.launch_root(&fiber, job, site),
+        Err(_) => {
+            let retry = Due::Call(Box::new(move |worker| launch_when_possible(worker, job, site)));
+            worker.add_deadline(Instant::now() + Duration::from_millis(10), retry);
+        }
+    }
+}
+
+/// Starts a parentless coroutine, also from an async task on a worker. It runs at once, until it first waits.
+///
+/// # Errors
+/// As for [`go`](crate::go).
+#[track_caller]
+pub fn go_root(f: impl FnOnce() + 'static) -> Result<()> {
+    let worker = Worker::required("a coroutine")?;
+    worker.launch_root(&worker.reserve()?, f, Location::caller());
+    Ok(())
+}
+
+/// The coroutines whose end coroutine `id` now waits for with no time limit. Callable from any thread.
+pub fn joined_by(id: Id) -> Vec<Id> {
+    let ends = registry::find(id).and_then(|record| Some(record.links_of(id)?.joining.clone()));
+    ends.iter().flatten().filter(|end| !end.event.is_set()).map(|end| end.id).collect()
+}
+
+/// Emits a `tracing` warning, or prints to stderr when there is no subscriber.
+pub fn warn(message: fmt::Arguments<'_>) {
+    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
+        // One write keeps the line whole, and a closed stderr must not panic.
+        let _ = io::stderr().write_all(format!("may_swoole: warning: {message}\n").as_bytes());
+    } else {
+        tracing::warn!(target: "may_swoole", "{message}");
+    }
+}

@@ -1,0 +1,183 @@
+use crate::{
+    Error, Result,
+    deadlines::{self, Due, Key},
+    host,
+    registry::{Site, WORKERS},
+    worker::Worker,
+};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    panic::Location,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// How soon a firing that found no free coroutine is tried again.
+const RETRY: Duration = Duration::from_millis(10);
+
+/// Names a timer. Each worker numbers its own from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TimerId {
+    worker: u64,
+    number: u64,
+}
+
+/// A snapshot of a pending timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TimerInfo {
+    /// The time until it next fires.
+    pub remaining: Duration,
+    /// How often it has fired.
+    pub exec_count: u64,
+    /// The interval of a tick, or `None` for a timer that fires once.
+    pub interval: Option<Duration>,
+}
+
+/// Timers on the caller's worker. Each firing is a new parentless coroutine, and [`run`](crate::run) waits for pending
+/// timers. No call here suspends.
+#[derive(Debug)]
+pub enum Timer {}
+
+#[derive(Default)]
+pub(crate) struct TimerTable {
+    pending: BTreeMap<u64, Entry>,
+    issued: u64,
+}
+
+struct Entry {
+    callback: Callback,
+    site: Site,
+    /// `None` for a delay that never ends.
+    key: Option<Key>,
+    exec_count: u64,
+    is_late: bool,
+}
+
+enum Callback {
+    Once(Box<dyn FnOnce() + Send>),
+    Every(Duration, Arc<dyn Fn(TimerId) + Send + Sync>),
+}
+
+impl TimerTable {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+}
+
+impl Timer {
+    /// Calls `f` once, after `delay`.
+    ///
+    /// # Errors
+    /// `Misuse` outside [`run`](crate::run).
+    #[track_caller]
+    pub fn after(delay: Duration, f: impl FnOnce() + Send + 'static) -> Result<TimerId> {
+        add(delay, Callback::Once(Box::new(f)), Location::caller())
+    }
+
+    /// Calls `f` with the timer's id every `interval`, until the timer is cleared.
+    ///
+    /// A call that waits may overlap the next. Ticks that a busy worker missed are dropped.
+    ///
+    /// # Errors
+    /// `Misuse` outside [`run`](crate::run), or for an interval under 1 ms.
+    #[track_caller]
+    pub fn tick(interval: Duration, f: impl Fn(TimerId) + Send + Sync + 'static) -> Result<TimerId> {
+        if interval < Duration::from_millis(1) {
+            return Err(Error::misuse(format_args!("a tick needs an interval of at least 1 ms, not {interval:?}")));
+        }
+        add(interval, Callback::Every(interval, Arc::new(f)), Location::caller())
+    }
+
+    /// Stops a timer, from any thread. Calls that are under way carry on. False if it has fired or was cleared.
+    pub fn clear(id: TimerId) -> bool {
+        let Some(remote) = WORKERS.read().iter().find(|remote| remote.id == id.worker).cloned() else { return false };
+        let Some(Entry { key, .. }) = ({ remote.timers.lock().pending.remove(&id.number) }) else { return false };
+        let forget = move |worker: &Worker| {
+            key.inspect(|key| worker.deadlines.borrow_mut().remove(*key));
+            worker.wake_runner();
+        };
+        match Worker::current() {
+            Some(worker) if worker.remote.id == id.worker => forget(&worker),
+            _ => remote.call(forget),
+        }
+        true
+    }
+
+    /// Stops all timers of the caller's worker. Sleeping coroutines are not affected.
+    pub fn clear_all() {
+        Self::list().into_iter().for_each(|id| _ = Self::clear(id));
+    }
+
+    /// The pending timers of the caller's worker, oldest first.
+    pub fn list() -> Vec<TimerId> {
+        let Some(worker) = Worker::current() else { return Vec::new() };
+        let timers = worker.remote.timers.lock();
+        timers.pending.keys().map(|&number| TimerId { worker: worker.remote.id, number }).collect()
+    }
+
+    /// The state of a timer, or `None` if it has fired or was cleared.
+    pub fn info(id: TimerId) -> Option<TimerInfo> {
+        let workers = WORKERS.read();
+        let timers = workers.iter().find(|remote| remote.id == id.worker)?.timers.lock();
+        let entry = timers.pending.get(&id.number)?;
+        Some(TimerInfo {
+            remaining: entry.key.map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(Instant::now())),
+            exec_count: entry.exec_count,
+            interval: match entry.callback {
+                Callback::Once(_) => None,
+                Callback::Every(interval, _) => Some(interval),
+            },
+        })
+    }
+}
+
+fn add(delay: Duration, callback: Callback, site: Site) -> Result<TimerId> {
+    let worker = Worker::required("a Timer")?;
+    let mut timers = worker.remote.timers.lock();
+    timers.issued += 1;
+    let id = TimerId { worker: worker.remote.id, number: timers.issued };
+    let key = deadlines::after(delay).map(|at| plan(&worker, id, at));
+    timers.pending.insert(id.number, Entry { callback, site, key, exec_count: 0, is_late: false });
+    Ok(id)
+}
+
+fn plan(worker: &Worker, id: TimerId, at: Instant) -> Key {
+    worker.add_deadline(at, Due::Call(Box::new(move |worker| fire(worker, id, at))))
+}
+
+fn fire(worker: &Worker, id: TimerId, due: Instant) {
+    let mut timers = worker.remote.timers.lock();
+    let Some(entry) = timers.pending.get_mut(&id.number) else { return };
+    let site = entry.site;
+    let fiber = match worker.reserve() {
+        Ok(fiber) => fiber,
+        Err(error) => {
+            entry.key = Some(plan(worker, id, Instant::now() + RETRY));
+            let was_late = std::mem::replace(&mut entry.is_late, true);
+            drop(timers);
+            if !was_late {
+                host::warn(format_args!("timer {id}, set at {site}, is delayed: {error}"));
+            }
+            return;
+        }
+    };
+    entry.exec_count += 1;
+    if let Callback::Every(interval, tick) = &entry.callback {
+        let (tick, now) = (tick.clone(), Instant::now());
+        let next = if due + *interval > now { due + *interval } else { now + *interval };
+        entry.key = Some(plan(worker, id, next));
+        drop(timers);
+        worker.launch_root(&fiber, move || tick(id), site);
+    } else if let Some(Entry { callback: Callback::Once(once), .. }) = timers.pending.remove(&id.number) {
+        drop(timers);
+        worker.launch_root(&fiber, once, site);
+    }
+}
+
+impl fmt::Display for TimerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.number.fmt(f)
+    }
+}

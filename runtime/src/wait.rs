@@ -1,0 +1,71 @@
+//! Waiting for futures, time and blocking calls.
+
+use crate::{
+    ErrorKind, Result, deadlines,
+    fiber::catch,
+    suspend::{Limit, Stop, Wait, suspend, with_limit},
+};
+use std::{
+    pin::pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+/// Suspends the caller until `future` is ready. This turns any async library into plain calls.
+///
+/// It works in a coroutine, on a plain thread and in a coroutine of `may`'s scheduler. The future is polled inside a
+/// tokio context. Off a worker, make a future that needs that context at its creation inside an `async` block.
+///
+/// # Errors
+/// `Canceled`, or `TimedOut` inside [`timeout`]; the future is dropped. `Misuse` inside async code.
+pub fn wait<F: IntoFuture>(future: F) -> Result<F::Output> {
+    wait_within(future, None)
+}
+
+/// Like [`wait`], but fails with `TimedOut` after `timeout`. A future that is ready by then still wins.
+pub fn wait_timeout<F: IntoFuture>(future: F, timeout: Duration) -> Result<F::Output> {
+    wait_within(future, Some(timeout))
+}
+
+pub(crate) fn wait_within<F: IntoFuture>(future: F, timeout: Option<Duration>) -> Result<F::Output> {
+    let mut future = pin!(future.into_future());
+    Ok(suspend(Wait::Future, timeout, |waiter| future.as_mut().poll(&mut Context::from_waker(waiter.waker)))?)
+}
+
+/// Suspends the caller for at least `duration`. `Duration::ZERO` lets the coroutines that are ready run first.
+///
+/// # Errors
+/// As for [`wait`].
+pub fn sleep(duration: Duration) -> Result<()> {
+    match suspend(Wait::Time, Some(duration), |_| Poll::Pending) {
+        Ok(()) | Err(Stop::Elapsed) => Ok(()),
+        Err(Stop::Failed(error)) => Err(error),
+    }
+}
+
+/// Calls `f` with a time limit: once `duration` has passed, each wait inside fails with `TimedOut`.
+///
+/// Nothing unwinds, and code that does not wait is not interrupted. Limits nest, and the earliest holds. Coroutines
+/// started inside with [`go`](crate::go) do not inherit it.
+///
+/// # Errors
+/// `TimedOut` if the limit failed a wait. What `f` returned is then dropped.
+pub fn timeout<T>(duration: Duration, f: impl FnOnce() -> T) -> Result<T> {
+    let own = deadlines::after(duration);
+    with_limit(|limit| {
+        let outer = limit.get();
+        let at = own.into_iter().chain(outer.at).min();
+        limit.set(Limit { at, hit: false });
+        scopeguard::defer!(limit.set(Limit { hit: outer.hit || (limit.get().hit && at == outer.at), ..outer }));
+        let value = f();
+        if limit.get().hit { Err(ErrorKind::TimedOut.into()) } else { Ok(value) }
+    })
+}
+
+/// Runs `f` on a pool of threads, and suspends the caller until it returns. For blocking and CPU-heavy calls.
+///
+/// # Errors
+/// `Panicked` if `f` panics, and otherwise as for [`wait`]. After a cancel or a timeout `f` still runs to its end.
+pub fn blocking<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    wait(async { tokio::task::spawn_blocking(|| catch(f)).await })?.unwrap_or_else(|_| Err(ErrorKind::Canceled.into()))
+}
