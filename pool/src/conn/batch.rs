@@ -1,0 +1,82 @@
+//! One write with many sets of parameters.
+
+use std::time::Instant;
+
+use mysql_common::params::Params;
+
+use super::{Conn, borrow::Borrow};
+use crate::{Pool, Result, server::Request, sql::Verb, wire::Outcome};
+
+const MOST_WRITES: usize = 256;
+/// Socket buffers always take this much, so a write never waits for a server that waits for us to read.
+const MOST_BYTES: usize = 32 << 10;
+
+impl Conn {
+    /// Runs a prepared statement once for each set of parameters, and stops at the first error. Suspends.
+    ///
+    /// An `INSERT`, `UPDATE`, `DELETE` or `REPLACE` runs in a [transaction](Self::transaction), so that all of the
+    /// batch is applied or none, and many runs share a round trip. Afterwards [`Self::affected_rows`] is the total.
+    pub fn exec_batch<P: Into<Params>>(&self, sql: impl AsRef<str>, params: impl IntoIterator<Item = P>) -> Result<()> {
+        // The iterator is the user's code, which may use this connection, so it runs between borrows.
+        let mut requests = params.into_iter().map(|params| {
+            let params = params.into();
+            self.request(&*self.borrow()?, sql.as_ref(), Some(params), 0)
+        });
+        let Some(first) = requests.next().transpose()? else { return Ok(()) };
+        let is_write = matches!(first.statement.traits.verb, Verb::Write);
+        let run_all = |_: &Self| {
+            let mut total = self.borrow()?.run(&self.pool, first)?.outcome;
+            let (mut window, mut bytes) = (Vec::new(), 0);
+            for request in requests {
+                let request = request?;
+                if !window.is_empty()
+                    && (!is_write || window.len() == MOST_WRITES || bytes + request.bytes() > MOST_BYTES)
+                {
+                    self.borrow()?.run_window(&self.pool, std::mem::take(&mut window), &mut total)?;
+                    bytes = 0;
+                }
+                bytes += request.bytes();
+                window.push(request);
+            }
+            self.borrow()?.run_window(&self.pool, window, &mut total)?;
+            self.outcome.set(total);
+            Ok(())
+        };
+        if is_write { self.transaction(run_all) } else { run_all(self) }
+    }
+}
+
+impl Borrow {
+    fn run_window(&mut self, pool: &Pool, window: Vec<Request>, total: &mut Outcome) -> Result<()> {
+        let mut add = |outcome: Outcome| {
+            *total = Outcome { affected_rows: total.affected_rows + outcome.affected_rows, ..outcome };
+        };
+        // Should one write end the transaction, those behind it must not commit by themselves.
+        let is_guarded = self.lease.as_ref().is_some_and(|link| link.wire.session().is_guarded);
+        let is_uniform = window.windows(2).all(|pair| pair[0].statement.key == pair[1].statement.key);
+        let [first, rest @ ..] = &window[..] else { return Ok(()) };
+        if rest.is_empty() || !is_guarded || !is_uniform {
+            return window.into_iter().try_for_each(|request| self.run(pool, request).map(|reply| add(reply.outcome)));
+        }
+        self.check_usable(pool, &first.statement)?;
+        let outcomes = self.send(pool, first, Instant::now(), async |link| {
+            let checked = rest.iter().try_for_each(|request| link.check_parameters(request));
+            rest.iter().filter(|_| checked.is_ok()).for_each(|request| link.queue(request));
+            let mut outcomes = Vec::with_capacity(window.len());
+            while link.wire.is_busy() {
+                match link.wire.reply(0).await {
+                    Ok(reply) => outcomes.push(reply.outcome),
+                    Err(error) if link.wire.is_broken() => return Err(error),
+                    Err(error) => {
+                        let _ = link.wire.settle().await;
+                        return Err(error);
+                    }
+                }
+            }
+            checked.map(|()| outcomes)
+        })?;
+        self.finish(pool, true);
+        outcomes.into_iter().for_each(add);
+        Ok(())
+    }
+}

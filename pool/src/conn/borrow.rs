@@ -1,0 +1,244 @@
+//! One borrower's use of the pool: when it takes a connection, and the course of each statement.
+
+use std::{
+    panic::Location,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use may_swoole_runtime as co;
+
+use super::{interrupted, leftovers::Leftovers, transaction::Transaction};
+use crate::{
+    Error, ErrorKind, Pool, Result,
+    generic::Borrower,
+    server::{Lease, Link, Request, Server, Statement},
+    shared::{self, Lanes},
+    sql::Verb,
+    wire::Reply,
+};
+
+/// After a pause this long, a held connection is looked at again, so that a write is not sent into a closed socket
+/// and reported as "outcome unknown".
+const PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) struct Borrow {
+    pub line: &'static Location<'static>,
+    /// `None` means the primary.
+    replica: Option<usize>,
+    has_read: bool,
+    pub lease: Option<Lease>,
+    pub leftovers: Leftovers,
+    pub transaction: Transaction,
+    pub running: Option<Running>,
+    /// Why the connection went, if it took session state along. Going on without that state would give wrong results.
+    pub lost: Option<Error>,
+}
+
+/// The statement that is under way. It outlasts the call only for streamed rows, or if the wait was unwound.
+pub(super) struct Running {
+    /// `None` for the pool's own transaction control.
+    pub statement: Option<Arc<Statement>>,
+    pub started: Instant,
+    pub is_sent: bool,
+    pub is_streaming: bool,
+    /// Whether something may be committed by the time that it ends.
+    pub could_commit: bool,
+    /// Whether a new connection would lack something that the borrower relies on.
+    pub relies_on_session: bool,
+}
+
+impl Borrow {
+    pub fn new(replica: Option<usize>, line: &'static Location<'static>) -> Self {
+        let (leftovers, transaction) = (Leftovers::new(), Transaction::default());
+        Self { line, replica, has_read: false, lease: None, leftovers, transaction, running: None, lost: None }
+    }
+
+    pub fn server<'a>(&self, pool: &'a Pool) -> &'a Server {
+        pool.server(self.replica)
+    }
+
+    pub fn bind(&mut self, pool: &Pool, mut asked: Instant) -> Result<()> {
+        while self.lease.is_none() {
+            let server = self.server(pool);
+            match server.lease(Borrower::current(self.line), asked) {
+                Ok(lease) => {
+                    self.lease.insert(lease).last_used = asked;
+                    self.leftovers.note_new_connection();
+                }
+                Err(error) if self.replica.is_some() && error.is_unavailable() && server.is_down() => {
+                    // Another replica could be behind the one that has answered already. The primary never is.
+                    self.replica = pool.pick_replica().filter(|_| !self.has_read);
+                    asked = Instant::now();
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(&mut self, pool: &Pool, request: Request) -> Result<Reply> {
+        let asked = Instant::now();
+        let request = Arc::new(request);
+        self.check_usable(pool, &request.statement)?;
+        if self.lease.is_none()
+            && self.transaction.is_outside()
+            && let Some(result) = Lanes::read(self.server(pool), &request, asked, self.line)
+        {
+            self.server(pool).manager().activity.record_query(&request.statement, self.line, asked, Instant::now());
+            self.has_read = true;
+            return result.inspect(|reply| self.leftovers.note_shared_read(reply.row_count));
+        }
+
+        let connector = self.server(pool).manager();
+        let may_audition = request.statement.traits.shareable && connector.shares_reads();
+        let reply = self.send(pool, &request, asked, async |link| {
+            if may_audition && !request.statement.is_fit_to_share() && !link.wire.session().has_state() {
+                shared::audition(connector, link, &request).await
+            } else {
+                link.wire.reply(request.keep).await
+            }
+        })?;
+        self.finish(pool, reply.ends_with_set);
+        Ok(reply)
+    }
+
+    /// Sends a statement on the borrower's own connection, and calls `read` for its reply. On success the caller
+    /// calls [`Self::finish`] once the reply has ended.
+    pub fn send<T>(
+        &mut self,
+        pool: &Pool,
+        request: &Request,
+        asked: Instant,
+        read: impl AsyncFn(&mut Link) -> Result<T>,
+    ) -> Result<T> {
+        let traits = request.statement.traits;
+        let mut started = asked;
+        if self.lease.as_ref().is_some_and(|link| asked > link.last_used + PAUSE && link.wire.is_dead()) {
+            self.start(None, false, asked);
+            let error = self.lose(pool, Error::new(ErrorKind::ConnectionLost, "the server closed the connection"));
+            if !self.can_start_over() || traits.reads_diagnostics {
+                return Err(error);
+            }
+        }
+        let mut may_retry = traits.repeatable && !traits.reads_diagnostics;
+        loop {
+            if self.lease.is_none() {
+                self.bind(pool, started)?;
+                started = Instant::now();
+            }
+            self.start(Some(&request.statement), !traits.repeatable, started);
+            let result = self.drive(pool, async |borrow| {
+                let Self { lease: Some(link), running: Some(running), leftovers, transaction, .. } = borrow else {
+                    unreachable!("the borrow is bound and started");
+                };
+                link.make_ready(request).await?;
+                leftovers.hide(&mut link.wire, traits).await?;
+                transaction.catch_up(link, traits).await?;
+                link.wire.session_mut().changed |= traits.leaves_state;
+                // A reset would corrupt a prepared XA transaction on MariaDB.
+                link.wire.session_mut().spent |= matches!(traits.verb, Verb::Xa);
+                link.queue(request);
+                running.is_sent = true;
+                read(link).await
+            });
+            match result {
+                Err(error) if may_retry && error.kind() == ErrorKind::ConnectionLost && self.can_start_over() => {
+                    tracing::debug!(%error, "sending a read again on another connection");
+                    self.server(pool).manager().activity.retries.fetch_add(1, Relaxed);
+                    (may_retry, started) = (false, Instant::now());
+                }
+                result => return result,
+            }
+        }
+    }
+
+    pub fn start(&mut self, statement: Option<&Arc<Statement>>, has_effects: bool, started: Instant) {
+        let Some(link) = &self.lease else { return };
+        let session = link.wire.session();
+        let is_managed = !self.transaction.is_outside();
+        let is_uncommitted = is_managed || session.in_transaction() || !(session.autocommits() || session.is_guarded);
+        let has_own_insert_id = session.has_insert_id && !self.leftovers.is_untouched();
+        self.running = Some(Running {
+            could_commit: has_effects && (!is_uncommitted || statement.is_none_or(|known| known.traits.may_commit)),
+            relies_on_session: session.has_state()
+                || self.transaction.is_inside_raw_one()
+                || (!is_managed && (session.in_transaction() || has_own_insert_id)),
+            statement: statement.cloned(),
+            started,
+            is_sent: false,
+            is_streaming: false,
+        });
+    }
+
+    /// Waits for one step of the running statement, under the query timeout. An error ends the statement.
+    pub fn drive<T>(&mut self, pool: &Pool, step: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let limit = self.server(pool).manager().options.query_timeout;
+        let result = co::wait_timeout(step(self), limit);
+        let started = self.running.as_ref().map_or_else(Instant::now, |running| running.started);
+        result.map_err(|error| interrupted(error, started)).flatten().map_err(|error| self.fail(pool, error))
+    }
+
+    /// Takes note that the running statement has succeeded.
+    pub fn finish(&mut self, pool: &Pool, has_rows: bool) {
+        let Some(statement) = self.conclude(pool).and_then(|running| running.statement) else { return };
+        let Some(link) = &mut self.lease else { return };
+        self.has_read = true;
+        self.leftovers.note_own_statement(link.wire.session_mut(), statement.traits, has_rows);
+        self.transaction.note_success(link.wire.session(), &statement);
+    }
+
+    /// The bookkeeping that is due however the running statement ended.
+    pub fn conclude(&mut self, pool: &Pool) -> Option<Running> {
+        let (running, now) = (self.running.take()?, Instant::now());
+        if let Some(link) = &mut self.lease {
+            link.last_used = now;
+        }
+        if let Some(statement) = running.statement.as_ref().filter(|_| running.is_sent) {
+            let connector = self.server(pool).manager();
+            connector.activity.record_query(statement, self.line, running.started, now);
+            if matches!(statement.traits.verb, Verb::Ddl) {
+                connector.note_schema_change();
+            }
+        }
+        Some(running)
+    }
+
+    pub fn check_usable(&mut self, pool: &Pool, statement: &Statement) -> Result<()> {
+        self.end_abandoned(pool)?;
+        self.transaction.check_open(statement)?;
+        self.check_session()
+    }
+
+    pub fn check_session(&self) -> Result<()> {
+        self.lost.clone().map_or(Ok(()), |cause| {
+            Err(cause.explain(ErrorKind::ConnectionLost, "the connection went, and its session state with it"))
+        })
+    }
+
+    pub fn mark_sent(&mut self) {
+        if let Some(running) = &mut self.running {
+            running.is_sent = true;
+        }
+    }
+
+    /// The connection of a borrow that is known to be bound.
+    pub fn link(&mut self) -> &mut Link {
+        self.lease.as_mut().expect("a running statement has a connection")
+    }
+
+    fn can_start_over(&self) -> bool {
+        self.lost.is_none() && !self.transaction.has_ended()
+    }
+}
+
+impl Drop for Borrow {
+    fn drop(&mut self) {
+        if let (Some(link), Some(running)) = (&mut self.lease, &self.running) {
+            link.must_drain = running.is_streaming && running.could_commit;
+            // A short result has mostly arrived whole, and skipping it saves the connection.
+            while running.is_streaming && matches!(link.wire.buffered_event(), Ok(Some(_))) {}
+            link.wire.session_mut().doubtful |= running.could_commit;
+        }
+    }
+}

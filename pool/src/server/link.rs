@@ -1,0 +1,96 @@
+//! A pooled connection, with what was learned about its server when it was opened.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{Protocol, Request, connector::Credentials};
+use crate::{Error, ErrorKind, Result, wire::Connection};
+
+const TOO_MANY_PREPARED: u16 = 1461;
+
+pub(crate) struct Link {
+    pub wire: Connection,
+    pub last_used: Instant,
+    /// Whether the server reports changes to the session.
+    pub tracks: bool,
+    /// A statement with effects was left half read. It must run to its end, not be killed.
+    pub must_drain: bool,
+    pub(super) origin: Origin,
+    pub(super) restore_role: Option<String>,
+    pub(super) limits: ServerLimits,
+    /// `init_connect` runs at login only, so after a reset the session would differ from a new one.
+    pub(super) can_reset: bool,
+}
+
+/// What it takes to find a connection again from another one.
+pub(super) struct Origin {
+    pub address: usize,
+    pub credentials: Arc<Credentials>,
+    /// The result of [`kill::identity_query`](super::kill::identity_query), if a `KILL` can be aimed safely.
+    pub identity: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub(super) struct ServerLimits {
+    pub wait_timeout: Duration,
+    pub max_packet: usize,
+    pub kept_prepared: usize,
+}
+
+impl Link {
+    /// Keeps the cache of prepared statements within its size. It may exceed it while they are in use.
+    pub async fn trim_prepared(&mut self) -> Result<()> {
+        self.wire.trim_prepared(self.limits.kept_prepared).await
+    }
+
+    /// Does all that can fail, or needs a round trip, before `request` can be queued.
+    pub async fn make_ready(&mut self, request: &Request) -> Result<()> {
+        self.check_size(request)?;
+        self.trim_prepared().await?;
+        let statement = &request.statement;
+        if statement.protocol == Protocol::Prepared && self.wire.parameter_count(statement.key).is_none() {
+            self.wire.queue_prepare(statement.key, &statement.sql);
+            match self.wire.settle().await {
+                Err(error) if error.code() == Some(TOO_MANY_PREPARED) => {
+                    self.wire.trim_prepared(0).await?;
+                    self.wire.queue_prepare(statement.key, &statement.sql);
+                    self.wire.settle().await?;
+                }
+                result => result?,
+            }
+        }
+        self.check_parameters(request)
+    }
+
+    /// The server would hang up on a larger packet, and leave the caller unsure whether it ran.
+    pub fn check_size(&self, request: &Request) -> Result<()> {
+        let (bytes, limit) = (request.bytes(), self.limits.max_packet);
+        if bytes < limit {
+            return Ok(());
+        }
+        let problem = format!("the statement takes {bytes} bytes, and the server's max_allowed_packet is {limit}");
+        Err(Error::new(ErrorKind::Usage, problem))
+    }
+
+    pub fn check_parameters(&mut self, request: &Request) -> Result<()> {
+        let given = request.values.len();
+        let problem = match self.wire.parameter_count(request.statement.key) {
+            _ if request.statement.protocol == Protocol::Text => return Ok(()),
+            Some(wanted) if wanted == given => return Ok(()),
+            Some(wanted) => format!("the statement takes {wanted} parameters, but {given} were given"),
+            None => "the statement could not be prepared".into(),
+        };
+        Err(Error::new(ErrorKind::Usage, problem))
+    }
+
+    /// Queues a request that has passed [`Self::check_parameters`].
+    pub fn queue(&mut self, request: &Request) {
+        self.wire.session_mut().used = true;
+        match request.statement.protocol {
+            Protocol::Text => self.wire.queue_query(&request.statement.sql),
+            Protocol::Prepared => self.wire.queue_execute(request.statement.key, &request.values),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! What is known of each statement: one cached scan of its text, and how it has behaved.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed},
+};
+
+use mysql_common::{Value, params::Params};
+use parking_lot::RwLock;
+use quick_cache::{Weighter, sync::Cache};
+
+use crate::{
+    Error, ErrorKind, Result,
+    sql::{self, Catalog, Traits},
+};
+
+const CACHE_BYTES: u64 = 8 << 20;
+const MOST_CREDIT: i32 = 256;
+const LEAST_CREDIT: i32 = -32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Text,
+    Prepared,
+}
+
+pub(crate) struct Statement {
+    /// Names it in each connection's cache of prepared statements.
+    pub key: u64,
+    pub sql: String,
+    pub protocol: Protocol,
+    pub traits: Traits,
+    parameter_names: Vec<Vec<u8>>,
+    /// Positive while it has mostly been fast and small. One slow run among many must not end its sharing, because
+    /// a busy machine makes any statement look slow now and then.
+    credit: AtomicI32,
+    /// How many shared runs of it are stuck right now.
+    pub stalls: AtomicU32,
+}
+
+impl Statement {
+    fn new(text: &str, protocol: Protocol, catalog: &Catalog) -> Result<Self> {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let (sql, parameter_names) = match protocol {
+            Protocol::Text => (text.to_owned(), Vec::new()),
+            Protocol::Prepared => sql::positional(text).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
+        };
+        let (key, traits) = (NEXT_KEY.fetch_add(1, Relaxed), sql::classify(&sql, catalog));
+        Ok(Self { key, sql, protocol, traits, parameter_names, credit: 0.into(), stalls: 0.into() })
+    }
+
+    pub fn is_fit_to_share(&self) -> bool {
+        self.traits.shareable && self.credit.load(Relaxed) > 0 && self.stalls.load(Relaxed) == 0
+    }
+
+    pub fn note_fit(&self) {
+        if self.credit.load(Relaxed) < MOST_CREDIT {
+            self.credit.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn note_unfit(&self) {
+        let credit = self.credit.load(Relaxed);
+        self.credit.store((credit.min(credit / 2) - 4).max(LEAST_CREDIT), Relaxed);
+    }
+
+    /// Its text up to the first literal, which could be a secret.
+    pub fn outline(&self) -> &str {
+        let mut previous = ' ';
+        let end = self.sql.char_indices().find(|&(place, char)| {
+            let follows_word = std::mem::replace(&mut previous, char);
+            let follows_word = follows_word.is_alphanumeric() || follows_word == '_';
+            place >= 200 || matches!(char, '\'' | '"') || (char.is_ascii_digit() && !follows_word)
+        });
+        self.sql[..end.map_or(self.sql.len(), |(place, _)| place)].trim()
+    }
+}
+
+/// A statement with its parameters.
+pub(crate) struct Request {
+    pub statement: Arc<Statement>,
+    pub values: Vec<Value>,
+    /// How many of its rows the caller wants.
+    pub keep: u64,
+}
+
+impl Request {
+    pub fn new(statement: Arc<Statement>, params: Params, keep: u64) -> Result<Self> {
+        let values = params.into_values(Some(&statement.parameter_names));
+        Ok(Self { values: values.map_err(|error| Error::foreign(ErrorKind::Usage, error.into()))?, statement, keep })
+    }
+
+    /// The size of its packet, or a little more.
+    pub fn bytes(&self) -> usize {
+        let sql = self.statement.sql.len() + 1;
+        match self.statement.protocol {
+            Protocol::Text => sql,
+            Protocol::Prepared => {
+                sql.max(self.values.iter().map(|value| value.bin_len() as usize + 3).sum::<usize>() + 12)
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<String, Arc<Statement>> for BySize {
+    fn weight(&self, text: &String, _: &Arc<Statement>) -> u64 {
+        2 * text.len() as u64 + 256
+    }
+}
+
+/// Scans hold for one catalog only, so the two are replaced together.
+struct Scans {
+    catalog: Arc<Catalog>,
+    by_protocol: [Cache<String, Arc<Statement>, BySize>; 2],
+}
+
+impl Scans {
+    fn new(catalog: Arc<Catalog>) -> Self {
+        Self { catalog, by_protocol: [(); 2].map(|()| Cache::with_weighter(1024, CACHE_BYTES, BySize)) }
+    }
+}
+
+pub(crate) struct Statements(RwLock<Scans>);
+
+impl Statements {
+    pub(super) fn new() -> Self {
+        Self(RwLock::new(Scans::new(Catalog::unknown().into())))
+    }
+
+    pub fn get(&self, text: &str, protocol: Protocol) -> Result<Arc<Statement>> {
+        let scans = self.0.read();
+        let cache = &scans.by_protocol[protocol as usize];
+        if let Some(statement) = cache.get(text) {
+            return Ok(statement);
+        }
+        let statement = Arc::new(Statement::new(text, protocol, &scans.catalog)?);
+        // Other text statements mostly carry their values, so they never come again.
+        if protocol == Protocol::Text && !statement.traits.shareable {
+            return Ok(statement);
+        }
+        cache.get_or_insert_with(text, || Ok(statement))
+    }
+
+    pub(super) fn set_catalog(&self, catalog: &Arc<Catalog>) {
+        if self.0.read().catalog != *catalog {
+            *self.0.write() = Scans::new(catalog.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn statement(sql: &str) -> Statement {
+        Statement::new(sql, Protocol::Text, &Catalog::default()).unwrap()
+    }
+
+    #[test]
+    fn an_outline_ends_before_the_first_literal() {
+        assert_eq!(statement("SELECT a1 FROM t2 WHERE pin = 1234").outline(), "SELECT a1 FROM t2 WHERE pin =");
+        assert_eq!(statement("CREATE USER u IDENTIFIED BY 'secret'").outline(), "CREATE USER u IDENTIFIED BY");
+    }
+
+    #[test]
+    fn sharing_is_earned_survives_one_slow_run_and_ends_after_several() {
+        let read = statement("SELECT a FROM t");
+        assert!(!read.is_fit_to_share());
+        (0..1000).for_each(|_| read.note_fit());
+        read.note_unfit();
+        assert!(read.is_fit_to_share());
+        (0..5).for_each(|_| read.note_unfit());
+        assert!(!read.is_fit_to_share());
+    }
+}

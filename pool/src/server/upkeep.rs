@@ -1,0 +1,191 @@
+//! Judges and cleans a returned connection, and now and then uses one to look at the server.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use mysql_common::constants::Command;
+use parking_lot::Mutex;
+
+use super::{
+    Connector, Link,
+    setup::{ARM_TRACKERS, IS_READ_ONLY, only_row},
+};
+use crate::{Error, ErrorKind, Result, conn::ROLLBACK, generic::Condition, sql::Catalog};
+
+const CATALOG_INTERVAL: Duration = Duration::from_secs(5);
+/// The wait after a look at the catalog that failed or never ended.
+const CATALOG_RETRY: Duration = Duration::from_secs(30);
+const WRITABLE_INTERVAL: Duration = Duration::from_millis(500);
+
+/// When something is next due. Reading it takes no lock, because every return of a connection does.
+pub(super) struct Schedule {
+    origin: Instant,
+    due_millis: AtomicU64,
+}
+
+impl Schedule {
+    pub fn now() -> Self {
+        Self { origin: Instant::now(), due_millis: 0.into() }
+    }
+
+    pub fn is_due(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.origin).as_millis() as u64 >= self.due_millis.load(Relaxed)
+    }
+
+    pub fn postpone(&self, delay: Duration) {
+        self.due_millis.store((self.origin.elapsed() + delay).as_millis() as u64, Relaxed);
+    }
+
+    fn make_due(&self) {
+        self.due_millis.store(0, Relaxed);
+    }
+}
+
+pub(super) struct Inspections {
+    catalog: Schedule,
+    writable: Schedule,
+    history: Mutex<CatalogHistory>,
+}
+
+#[derive(Default)]
+struct CatalogHistory {
+    last_seen: Option<Arc<Catalog>>,
+    /// Counts schema changes, so that a look which overlapped one is not believed.
+    changes: u64,
+}
+
+impl Inspections {
+    pub fn new() -> Self {
+        Self { catalog: Schedule::now(), writable: Schedule::now(), history: Mutex::default() }
+    }
+}
+
+impl Connector {
+    /// Assumes the worst of every statement until the next look at the catalog, which the next return brings about.
+    pub fn note_schema_change(&self) {
+        let mut history = self.inspections.history.lock();
+        history.changes += 1;
+        self.statements.set_catalog(&Catalog::unknown().into());
+        self.inspections.catalog.make_due();
+    }
+
+    pub(super) fn judge(&self, link: &mut Link) -> Condition {
+        link.wire.shrink_buffers();
+        let wire = &link.wire;
+        if wire.is_broken() || wire.session().spent || (wire.is_busy() && !link.must_drain) {
+            Condition::Broken
+        } else if wire.is_busy()
+            || wire.session().in_transaction()
+            || self.needs_reset(link)
+            || self.inspections.catalog.is_due(link.last_used)
+            || self.is_writable_check_due(link)
+        {
+            Condition::Dirty
+        } else {
+            Condition::Clean
+        }
+    }
+
+    pub(super) async fn tidy(&self, link: &mut Link) -> Result<()> {
+        link.must_drain = false;
+        link.wire.settle().await?;
+        self.restore(link).await?;
+        if self.is_writable_check_due(link) {
+            self.check_writable(link).await?;
+        }
+        self.look_at_catalog(link).await
+    }
+
+    /// Reads the definitions of triggers, routines and views, if that is due, on a clean connection.
+    pub async fn look_at_catalog(&self, link: &mut Link) -> Result<()> {
+        let started = Instant::now();
+        let changes = {
+            let history = self.inspections.history.lock();
+            if !self.inspections.catalog.is_due(started) {
+                return Ok(());
+            }
+            self.inspections.catalog.postpone(CATALOG_RETRY);
+            history.changes
+        };
+        link.wire.restore_autocommit().await?;
+        let catalog = Arc::new(Catalog::from_rows(link.wire.query(Catalog::QUERY).await?.rows));
+        // The trackers may take the server's own views for a change.
+        link.wire.session_mut().mark_clean();
+
+        let mut history = self.inspections.history.lock();
+        if history.changes == changes {
+            self.inspections.catalog.postpone(CATALOG_INTERVAL.max(100 * started.elapsed()));
+            self.statements.set_catalog(&catalog);
+            if history.last_seen.replace(catalog.clone()).is_some_and(|last| last != catalog) {
+                // What is new there may already have left state on any connection.
+                self.retire_all();
+            }
+        }
+        Ok(())
+    }
+
+    fn needs_reset(&self, link: &Link) -> bool {
+        let session = link.wire.session();
+        session.has_state() || session.doubtful || (session.used && (self.options.always_reset || !link.tracks))
+    }
+
+    async fn restore(&self, link: &mut Link) -> Result<()> {
+        if link.wire.session().in_transaction() && !self.needs_reset(link) {
+            link.wire.slip_in(ROLLBACK).await?;
+            link.wire.settle().await?;
+        }
+        if self.needs_reset(link) || link.wire.session().in_transaction() {
+            self.reset(link).await?;
+        }
+        Ok(())
+    }
+
+    async fn reset(&self, link: &mut Link) -> Result<()> {
+        let cannot_reset = |reason| Err(Error::new(ErrorKind::ConnectionLost, reason));
+        if !link.can_reset {
+            return cannot_reset("a reset would undo the server's init_connect");
+        }
+        self.activity.resets.fetch_add(1, Relaxed);
+        let wire = &mut link.wire;
+        wire.slip_in_command(Command::COM_RESET_CONNECTION, "").await?;
+        // A reset keeps the borrower's role and database, and turns the trackers off.
+        wire.slip_in(&self.base_settings()).await?;
+        if let Some(restore_role) = &link.restore_role {
+            wire.slip_in(restore_role).await?;
+        }
+        match &self.target.database {
+            Some(database) => wire.slip_in_command(Command::COM_INIT_DB, database).await?,
+            None if only_row(wire.query("SELECT DATABASE() IS NULL").await?)? => {}
+            None => return cannot_reset("a connection cannot go back to having no database"),
+        }
+        if link.tracks {
+            wire.slip_in(ARM_TRACKERS).await?;
+        }
+        // An error does not stop the commands behind it, so the user's statements wait for the verdict.
+        for sql in &self.options.init {
+            wire.settle().await?;
+            wire.slip_in(sql).await?;
+        }
+        wire.settle().await?;
+        wire.session_mut().mark_clean();
+        Ok(())
+    }
+
+    fn is_writable_check_due(&self, link: &Link) -> bool {
+        self.needs_writable() && self.inspections.writable.is_due(link.last_used)
+    }
+
+    /// Errors alone would not show a demotion to a privileged user, nor to one that only reads.
+    async fn check_writable(&self, link: &mut Link) -> Result<()> {
+        self.inspections.writable.postpone(WRITABLE_INTERVAL);
+        if only_row(link.wire.query(&format!("SELECT {IS_READ_ONLY}")).await?)? {
+            self.retire_all();
+        }
+        Ok(())
+    }
+}

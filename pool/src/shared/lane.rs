@@ -1,0 +1,183 @@
+//! Gathers the reads of one event loop into batches, and decides when each batch leaves.
+
+use std::{
+    collections::VecDeque,
+    panic::Location,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use may_swoole_runtime::{self as co, host};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{Notify, oneshot};
+
+use super::{Read, SMALL_REQUEST, batch};
+use crate::{
+    Result,
+    generic::Borrower,
+    server::{Lease, Request, Server},
+    wire::Reply,
+};
+
+const MOST_READS: usize = 64;
+/// Socket buffers always take this much, so a write never waits for a server that waits for us to read.
+const MOST_BYTES: usize = 32 << 10;
+/// This many batches leave without delay. Further reads gather until one returns, which makes batches large exactly
+/// when there is load.
+const EAGER_BATCHES: usize = 2;
+/// But they gather no longer than this, so that a distant or stalled server gets more batches at once.
+const GATHERING: Duration = Duration::from_millis(1);
+/// After this many late batches in a row the reads are too heavy for one server thread, and are spread over more.
+const LATE_STREAK: u32 = 8;
+/// How long reads wait for a connection together, before each queues for its own.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// One lane for each event loop that has read.
+#[derive(Default)]
+pub(crate) struct Lanes(RwLock<Vec<Arc<Lane>>>);
+
+struct Lane {
+    event_loop: u64,
+    state: Mutex<State>,
+    /// Signalled when a batch returns or the queue is full.
+    changed: Notify,
+}
+
+struct State {
+    /// While it is not empty, one task is gathering it.
+    queue: VecDeque<Read>,
+    in_flight: usize,
+    last_departure: Instant,
+    batch_size: usize,
+    late_streak: u32,
+}
+
+impl Lanes {
+    /// Suspends until the read is answered, or returns `None` if the caller must run it alone.
+    pub fn read(
+        server: &Server,
+        request: &Arc<Request>,
+        asked: Instant,
+        line: &'static Location<'static>,
+    ) -> Option<Result<Reply>> {
+        if !server.manager().shares_reads() || !request.statement.is_fit_to_share() || request.bytes() > SMALL_REQUEST {
+            return None;
+        }
+        // Queued from inside the wait, which is where the caller's event loop is known.
+        let answer = co::wait(async {
+            let (answer, receiver) = oneshot::channel();
+            let read = Read { request: request.clone(), asked, line, answer: Some(answer) };
+            server.manager().lanes.current(asked).submit(read, server);
+            receiver.await.ok()
+        });
+        answer.unwrap_or_else(|error| Some(Err(crate::conn::interrupted(error, asked))))
+    }
+
+    fn current(&self, now: Instant) -> Arc<Lane> {
+        let event_loop = host::loop_id();
+        let find = |lanes: &[Arc<Lane>]| lanes.iter().find(|lane| lane.event_loop == event_loop).cloned();
+        if let Some(lane) = find(&self.0.read()) {
+            return lane;
+        }
+        let mut lanes = self.0.write();
+        find(&lanes).unwrap_or_else(|| {
+            // Event loops end without notice, so lanes that have long been unused make room.
+            lanes.retain(|lane| Arc::strong_count(lane) > 1 || now < lane.state.lock().last_departure + PATIENCE * 4);
+            let state = State {
+                queue: VecDeque::new(),
+                in_flight: 0,
+                last_departure: now,
+                batch_size: MOST_READS,
+                late_streak: 0,
+            };
+            lanes.push_mut(Arc::new(Lane { event_loop, state: Mutex::new(state), changed: Notify::new() })).clone()
+        })
+    }
+}
+
+impl Lane {
+    fn submit(self: Arc<Self>, read: Read, server: &Server) {
+        let mut state = self.state.lock();
+        if state.queue.len() >= server.settings().max_waiters {
+            return;
+        }
+        state.queue.push_back(read);
+        let (queued, batch_size) = (state.queue.len(), state.batch_size);
+        drop(state);
+        if queued == 1 {
+            self.start_gathering(server.clone());
+        } else if queued == batch_size {
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// The task runs after those that are ready already, whose reads therefore join the batch at no cost in time.
+    fn start_gathering(self: Arc<Self>, server: Server) {
+        host::spawn_task(async move {
+            let Some(mut lease) = self.wait_for_turn(&server).await else {
+                return self.state.lock().queue.clear();
+            };
+            let (reads, has_more) = self.state.lock().depart(lease.wire.pipelines);
+            if has_more {
+                self.clone().start_gathering(server.clone());
+            }
+            let size = reads.len();
+            let was_late = batch::run(server.manager(), &mut lease, reads).await;
+            drop(lease);
+            self.state.lock().arrive(size, was_late);
+            self.changed.notify_waiters();
+        });
+    }
+
+    async fn wait_for_turn(&self, server: &Server) -> Option<Lease> {
+        let (asked, line) = loop {
+            let changed = self.changed.notified();
+            let deadline = {
+                let state = self.state.lock();
+                let deadline = state.last_departure + GATHERING;
+                if state.in_flight < EAGER_BATCHES
+                    || state.queue.len() >= state.batch_size
+                    || Instant::now() >= deadline
+                {
+                    break state.queue.front().map(|oldest| (oldest.asked, oldest.line))?;
+                }
+                deadline
+            };
+            let _ = tokio::time::timeout_at(deadline.into(), changed).await;
+        };
+        let borrower = Borrower::on_behalf_of(line);
+        if let Some(lease) = server.try_lease(borrower, Instant::now()) {
+            return Some(lease);
+        }
+        let patience = PATIENCE.min(server.settings().acquire_timeout / 2);
+        tokio::time::timeout_at((asked + patience).into(), server.lease_in_turn(borrower, asked)).await.ok()?.ok()
+    }
+}
+
+impl State {
+    /// Takes the next batch, and tells whether reads are left.
+    fn depart(&mut self, can_pipeline: bool) -> (Vec<Read>, bool) {
+        let mut bytes = 0;
+        let fitting = self.queue.iter().take(if can_pipeline { self.batch_size } else { 1 }).take_while(|read| {
+            bytes += read.request.bytes();
+            bytes <= MOST_BYTES
+        });
+        let size = fitting.count();
+        self.in_flight += 1;
+        self.last_departure = Instant::now();
+        (self.queue.drain(..size).collect(), !self.queue.is_empty())
+    }
+
+    fn arrive(&mut self, size: usize, was_late: bool) {
+        self.in_flight -= 1;
+        if !was_late {
+            self.batch_size = self.batch_size.max(MOST_READS.min(size + size.div_ceil(4)));
+        }
+        if size > 1 {
+            self.late_streak = if was_late { self.late_streak + 1 } else { 0 };
+        }
+        if self.late_streak == LATE_STREAK {
+            (self.batch_size, self.late_streak) = (size / 2, 0);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Durations as operators read them: totals since the start, and percentiles of the recent past.
+
+use std::time::{Duration, Instant};
+
+use hdrhistogram::Histogram;
+use serde::{Serialize, Serializer};
+
+const WINDOW: Duration = Duration::from_secs(10);
+const LONGEST_MICROS: u64 = 3_600_000_000;
+
+/// How long something takes. The mean and the percentiles cover the last 10 to 20 seconds, and are zero when nothing
+/// happened in them. Durations serialize as milliseconds.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Timing {
+    /// How often it has happened since the pool was built.
+    pub count: u64,
+    /// The time that all of those took together.
+    #[serde(rename = "total_ms", serialize_with = "as_millis")]
+    pub total: Duration,
+    /// The recent mean.
+    #[serde(rename = "mean_ms", serialize_with = "as_millis")]
+    pub mean: Duration,
+    /// The recent median.
+    #[serde(rename = "p50_ms", serialize_with = "as_millis")]
+    pub p50: Duration,
+    /// The recent 95th percentile.
+    #[serde(rename = "p95_ms", serialize_with = "as_millis")]
+    pub p95: Duration,
+    /// The recent 99th percentile.
+    #[serde(rename = "p99_ms", serialize_with = "as_millis")]
+    pub p99: Duration,
+}
+
+pub(crate) fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
+}
+
+/// `now + duration`, where a duration such as `Duration::MAX` means never.
+pub(crate) fn later(now: Instant, duration: Duration) -> Instant {
+    now + duration.min(Duration::from_secs(30 * 365 * 86_400))
+}
+
+pub(crate) struct Recorder {
+    count: u64,
+    total: Duration,
+    current: Histogram<u32>,
+    previous: Histogram<u32>,
+    window_end: Instant,
+}
+
+impl Recorder {
+    pub fn new(now: Instant) -> Self {
+        let empty = Histogram::new_with_max(LONGEST_MICROS, 2).expect("the bounds are valid");
+        Self { count: 0, total: Duration::ZERO, current: empty.clone(), previous: empty, window_end: now + WINDOW }
+    }
+
+    pub fn record(&mut self, start: Instant, now: Instant) {
+        self.rotate(now);
+        let took = now.saturating_duration_since(start);
+        self.count += 1;
+        self.total += took;
+        self.current.saturating_record(took.as_micros() as u64);
+    }
+
+    pub fn timing(&mut self, now: Instant) -> Timing {
+        self.rotate(now);
+        let recent = self.current.clone() + &self.previous;
+        let at = |quantile| Duration::from_micros(recent.value_at_quantile(quantile));
+        let mean = Duration::from_secs_f64(recent.mean() / 1e6);
+        Timing { count: self.count, total: self.total, mean, p50: at(0.5), p95: at(0.95), p99: at(0.99) }
+    }
+
+    fn rotate(&mut self, now: Instant) {
+        if now < self.window_end {
+            return;
+        }
+        std::mem::swap(&mut self.current, &mut self.previous);
+        self.current.reset();
+        if now >= self.window_end + WINDOW {
+            self.previous.reset();
+        }
+        self.window_end = now + WINDOW;
+    }
+}
+
+/// Lets one warning of a kind through per window, so that a lasting fault cannot flood the log.
+#[derive(Default)]
+pub(crate) struct Throttle(Option<Instant>);
+
+impl Throttle {
+    pub fn allows(&mut self, now: Instant) -> bool {
+        let allowed = self.0.is_none_or(|last| now >= last + WINDOW);
+        if allowed {
+            self.0 = Some(now);
+        }
+        allowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_forget_the_past_and_totals_do_not() {
+        let start = Instant::now();
+        let mut recorder = Recorder::new(start);
+        for millis in 1..=100 {
+            recorder.record(start, start + Duration::from_millis(millis));
+        }
+        let fresh = recorder.timing(start + WINDOW);
+        assert_eq!([fresh.p50, fresh.p95, fresh.p99, fresh.mean].map(|d| d.as_millis()), [50, 95, 99, 50]);
+        let old = recorder.timing(start + 3 * WINDOW);
+        assert_eq!((old.count, old.total, old.p99), (100, Duration::from_millis(5050), Duration::ZERO));
+    }
+
+    #[test]
+    fn a_throttle_opens_once_per_window() {
+        let (start, mut throttle) = (Instant::now(), Throttle::default());
+        assert_eq!([start, start + WINDOW / 2, start + WINDOW].map(|now| throttle.allows(now)), [true, false, true]);
+    }
+}

@@ -1,0 +1,30 @@
+//! The conversation with a MySQL server. It is async, and knows nothing of coroutines or of the pool.
+
+mod columns;
+mod connection;
+mod decoder;
+mod framing;
+mod login;
+mod session;
+mod socket;
+#[cfg(test)]
+mod tests;
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+mod tls;
+
+pub(crate) use connection::{Connection, Reply};
+pub(crate) use decoder::{Event, Outcome};
+pub(crate) use login::{Login, log_in};
+pub(crate) use session::Session;
+pub(crate) use socket::first_success;
+pub(crate) use tls::Tls;
+
+use crate::{Error, ErrorKind};
+
+fn lost(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::ConnectionLost, format!("lost the connection: {cause}"))
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::ConnectionLost, format!("the server sent a malformed reply: {cause}"))
+}

@@ -1,0 +1,69 @@
+//! A cancel or a timeout at any point leaves nothing behind, on the server or in the pool.
+
+use may_swoole::{
+    co,
+    pool::{Conn, ErrorKind, Result},
+};
+use may_swoole_testdb::Fault;
+use mysql::prelude::Queryable;
+
+use crate::support::*;
+
+#[test]
+fn a_cancel_at_each_step_of_a_transaction_leaves_a_clean_pool() {
+    fn body(conn: &Conn, fails: bool) -> Result<()> {
+        conn.exec_drop("INSERT INTO t (n) VALUES (?)", (-1,))?;
+        conn.query_drop("SELECT id AS many FROM t")?;
+        if fails { conn.query_drop("SELECT missing") } else { Ok(()) }
+    }
+    let steps = [
+        ("INSERT INTO", 0, ErrorKind::Canceled),
+        ("START TRANSACTION", 0, ErrorKind::Canceled),
+        ("AS many", 300, ErrorKind::Canceled),
+        ("COMMIT AND", 0, ErrorKind::OutcomeUnknown),
+        ("ROLLBACK", 0, ErrorKind::Server),
+    ];
+    for (pattern, bytes, expected) in steps {
+        let db = Db::new().with_table(200);
+        let (relay, builder) = db.relayed();
+        let pool = builder.max_size(1).build().unwrap();
+        let (gate, user) = (relay.inject(Fault::hold_reply(pattern).after_bytes(bytes)), pool.clone());
+        let result = co::run(move || {
+            let victim =
+                co::go(move || user.scope().transaction().run(|conn| body(conn, pattern == "ROLLBACK"))).unwrap();
+            co::blocking(move || gate.wait_for_reply()).unwrap();
+            assert!(co::cancel(victim.id()));
+            victim.join().unwrap()
+        });
+        assert_eq!(result.unwrap().unwrap_err().kind(), expected, "at {pattern}");
+        pool.acquire().unwrap().query_drop("INSERT INTO t (n) VALUES (-2)").unwrap();
+        let added: String = db.value("SELECT GROUP_CONCAT(n ORDER BY id) FROM t WHERE n < 0");
+        assert_eq!(added, if pattern == "COMMIT AND" { "-1,-2" } else { "-2" }, "at {pattern}");
+    }
+}
+
+#[test]
+fn a_query_that_times_out_is_stopped_on_the_server() {
+    let db = Db::new().with_table(1000);
+    let pool = db.pool(1);
+    for sql in ["SELECT SLEEP(600)", "SELECT SUM(a.n ^ b.n ^ c.n ^ d.n) FROM t a, t b, t c, t d"] {
+        let mut kind = None;
+        let _ = co::timeout(ms(200), || kind = pool.with_conn(|conn| conn.query_drop(sql)).err().map(|e| e.kind()));
+        assert!(matches!(kind, Some(ErrorKind::QueryTimeout | ErrorKind::AcquireTimeout)), "{kind:?}");
+        eventually("it is stopped", || db.running(sql) == 0);
+        assert_eq!(value::<u32>(&pool.acquire().unwrap(), "SELECT SLEEP(0.1)"), 0, "the kill hit the next borrower");
+    }
+}
+
+#[test]
+fn a_write_that_times_out_on_a_lock_does_not_commit_later() {
+    let db = Db::new().with_table(1);
+    let pool = db.builder().max_size(1).query_timeout(ms(1000)).build().unwrap();
+    let mut blocker = db.admin();
+    blocker.query_drop("BEGIN; SELECT * FROM t FOR UPDATE").unwrap();
+    let error = pool.with_conn(|conn| conn.query_drop("UPDATE t SET n = 0")).unwrap_err();
+    assert!(error.kind() == ErrorKind::OutcomeUnknown && error.is_unavailable(), "{error}");
+    eventually("it is stopped", || db.running("SET n = 0") == 0);
+    blocker.query_drop("COMMIT").unwrap();
+    assert_eq!(db.value::<u32>("SELECT n FROM t FOR UPDATE"), 10);
+}

@@ -1,0 +1,251 @@
+//! Whatever one borrower leaves, the next sees what a new connection would.
+
+use may_swoole::pool::{Conn, Error, ErrorKind, Pool, Result, Row};
+
+use crate::{rewriter::Rewriter, support::*};
+
+/// Each is what one borrower does. A leading `!` marks a statement that is meant to fail.
+const WAYS: &[&[&str]] = &[
+    &["BEGIN", "INSERT INTO t (n) VALUES (1)"],
+    &["START TRANSACTION READ ONLY"],
+    &["XA START 'x'", "INSERT INTO t (n) VALUES (1)"],
+    &["SET autocommit = 0", "INSERT INTO t (n) VALUES (1)"],
+    &["SET autocommit = 0"],
+    &["SET completion_type = CHAIN", "BEGIN", "COMMIT"],
+    &["SET @v = 1"],
+    &["SET NAMES latin1"],
+    &["/*!40101 SET NAMES latin1 */"],
+    &["SET time_zone = '+05:00'"],
+    &["SET sql_mode = 'ANSI', foreign_key_checks = 0"],
+    &["SET insert_id = 77, timestamp = 1000"],
+    &["SET SESSION TRANSACTION READ ONLY"],
+    &["SET TRANSACTION READ ONLY"],
+    &["CREATE TEMPORARY TABLE t (other INT)"],
+    &["PREPARE named FROM 'SELECT 1'"],
+    &["LOCK TABLES t WRITE"],
+    &["FLUSH TABLES t FOR EXPORT"],
+    &["FLUSH TABLES WITH READ LOCK"],
+    &["HANDLER t OPEN"],
+    &[
+        "SET session_track_state_change = OFF, session_track_system_variables = '', session_track_transaction_info = OFF",
+        "SET @v = 1",
+    ],
+    &["USE mysql"],
+    &["SET ROLE tester"],
+    &["SELECT @v := 1"],
+    &["SELECT 1 INTO @v"],
+    &["DO @v := 1"],
+    &["UPDATE t SET n = (@v := n)"],
+    &["GET DIAGNOSTICS @v = NUMBER"],
+    &["SELECT GET_LOCK('named', 0)"],
+    &["SELECT LAST_INSERT_ID(7)"],
+    &["INSERT INTO log (note) VALUES ('x')"],
+    &["SELECT 1 / 0, CAST('x' AS SIGNED) FROM t"],
+    &["SELECT SQL_CALC_FOUND_ROWS * FROM t LIMIT 1"],
+    &["SELECT * FROM t"],
+    &["!SELECT missing FROM t"],
+    &["CALL sets()"],
+    &["!CALL sets_then_fails()"],
+    &["SELECT quietly_sets()"],
+    &["SELECT * FROM locking_view"],
+    &["INSERT INTO watched VALUES (1)"],
+];
+
+const MARIADB_WAYS: &[&[&str]] = &[&["SELECT NEXTVAL(s)"], &["INSERT INTO log (note) VALUES ('x') RETURNING id"]];
+
+fn prepare(db: &Db) {
+    db.run(
+        "CREATE TABLE log (id INT AUTO_INCREMENT PRIMARY KEY, note TEXT); CREATE TABLE watched (x INT);
+         CREATE TRIGGER watcher BEFORE INSERT ON watched FOR EACH ROW DO @v := 1;
+         CREATE PROCEDURE sets() BEGIN SET @v = 1; SELECT 1; END;
+         CREATE PROCEDURE sets_then_fails() BEGIN SET @v = 1; SIGNAL SQLSTATE '45000'; END;
+         CREATE FUNCTION quietly_sets() RETURNS INT DETERMINISTIC RETURN (@v := 1);
+         CREATE FUNCTION locks() RETURNS INT DETERMINISTIC RETURN GET_LOCK('named', 0);
+         CREATE VIEW locking_view AS SELECT locks() AS locked;
+         CREATE ROLE IF NOT EXISTS tester",
+    );
+    if db.server.is_mariadb() {
+        db.run("CREATE SEQUENCE s");
+    }
+    let account: String = value(&db.pool(1).acquire().unwrap(), "SELECT CURRENT_USER()");
+    db.run(format!("GRANT tester TO '{}'", account.replace('@', "'@'")));
+}
+
+/// Everything that a borrower could find, each answer or error as text. `first` runs before the rest.
+fn look_around(conn: &Conn, first: &str) -> Vec<String> {
+    let probes = [
+        first,
+        "SELECT LAST_INSERT_ID(), @v, DATABASE(), CURRENT_ROLE(), IS_FREE_LOCK('named'), UNIX_TIMESTAMP() > 2000",
+        "SELECT @@autocommit, @@character_set_client, @@collation_connection, @@time_zone, @@sql_mode, \
+         @@foreign_key_checks, @@insert_id, @@completion_type, @@session_track_state_change, @from_init",
+        "SELECT LASTVAL(s)",
+        "UPDATE log SET note = note WHERE id < 0",
+        "SELECT * FROM t",
+        "EXECUTE named",
+        "HANDLER t READ FIRST",
+        "SET TRANSACTION READ WRITE",
+    ];
+    let answer = |sql| match conn.query::<Row>(sql) {
+        Ok(rows) => serde_json::to_string(&rows).unwrap(),
+        Err(error) => error.to_string(),
+    };
+    probes.map(answer).into()
+}
+
+#[test]
+fn the_next_borrower_sees_what_a_new_connection_would() {
+    let db = Db::alone().with_table(3);
+    prepare(&db);
+    let build = || db.builder().max_size(1).init("SET time_zone = '+01:00', @from_init = 'kept'").build().unwrap();
+    let firsts = ["SHOW WARNINGS", "SELECT FOUND_ROWS(), ROW_COUNT()", "UPDATE log SET note = '' WHERE id < 0"];
+    let fresh = firsts.map(|first| look_around(&build().acquire().unwrap(), first));
+    assert_eq!(fresh[0][0], "[]");
+    assert!(fresh[0][2].contains("+01:00") && fresh[0][2].contains("kept"), "{fresh:?}");
+
+    let pool = build();
+    let ways = WAYS.iter().chain(MARIADB_WAYS.iter().filter(|_| db.server.is_mariadb()));
+    for (way, is_prepared) in ways.flat_map(|way| [(way, false), (way, true)]) {
+        for (first, fresh) in firsts.iter().zip(&fresh) {
+            let conn = pool.acquire().unwrap();
+            for step in *way {
+                let sql = step.trim_start_matches('!');
+                let mut result = if is_prepared { conn.exec_drop(sql, ()) } else { conn.query_drop(sql) };
+                if result.as_ref().is_err_and(|error| error.code() == Some(1295)) {
+                    result = conn.query_drop(sql);
+                }
+                assert_eq!(result.is_err(), step.starts_with('!'), "{step}: {result:?}");
+            }
+            drop(conn);
+            assert_eq!(look_around(&pool.acquire().unwrap(), first), *fresh, "after {way:?}, prepared: {is_prepared}");
+        }
+    }
+    assert!(pool.stats().opened <= 7, "only XA costs the connection: {:?}", pool.stats());
+}
+
+#[test]
+fn clean_borrows_cost_no_ping_no_reset_and_one_prepare() {
+    let db = Db::alone().with_table(3);
+    db.run(
+        "CREATE TABLE audit (id INT); CREATE VIEW v AS SELECT * FROM t;
+         CREATE TRIGGER audits AFTER UPDATE ON t FOR EACH ROW INSERT INTO audit VALUES (NEW.id)",
+    );
+    let pool = db.builder().max_size(1).heartbeat(AGES * 10).build().unwrap();
+    let mut admin = db.admin();
+    let mut counters = || {
+        // Pings and resets both count as admin commands.
+        let sql = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_admin_commands', 'Com_stmt_prepare', 'Connections')";
+        mysql::prelude::Queryable::query_map(&mut admin, sql, |(_, count): (String, u64)| count).unwrap()
+    };
+    let mut cost_of = |borrow: &dyn Fn(&Conn) -> Result<()>| {
+        let before = counters();
+        (0..1000).for_each(|_| borrow(&pool.acquire().unwrap()).unwrap());
+        counters().iter().zip(before).map(|(after, before)| after - before).collect::<Vec<_>>()
+    };
+    assert_eq!(cost_of(&|conn| conn.exec_drop("SELECT n FROM v WHERE id = ?", (1,))), [0, 1, 0]);
+    assert_eq!(cost_of(&|conn| conn.exec_drop("INSERT INTO t (n) VALUES (?)", (1,))), [0, 1, 0]);
+    let update = |conn: &Conn| conn.exec_drop("UPDATE t SET n = n + 1 WHERE id = ?", (1,));
+    assert_eq!(cost_of(&|conn| conn.transaction(update)), [0, 1, 0]);
+    assert_eq!(pool.stats().resets, 0);
+    assert!(cost_of(&|conn| conn.query_drop("SET @v = 1"))[0] >= 999, "the counter does see resets");
+}
+
+#[test]
+fn a_forgotten_transaction_is_rolled_back_at_once_and_not_committed_by_the_next_borrower() {
+    let db = Db::new().with_table(0);
+    let pool = db.pool(1);
+    for (opening, id) in [("START TRANSACTION", 1), ("SET autocommit = 0", 2)] {
+        let conn = pool.acquire().unwrap();
+        conn.query_drop(opening).unwrap();
+        conn.exec_drop("INSERT INTO t VALUES (?, 0), (100, 0)", (id,)).unwrap();
+        conn.release();
+        // This would wait for the row lock if the rollback were left to the next borrow.
+        db.run("INSERT INTO t VALUES (100, 0); DELETE FROM t WHERE id = 100");
+        pool.scope().transaction().run(|conn| conn.exec_drop("INSERT INTO t VALUES (?, 0)", (id + 10,))).unwrap();
+    }
+    assert_eq!(db.value::<String>("SELECT GROUP_CONCAT(id ORDER BY id) FROM t"), "11,12");
+}
+
+#[test]
+fn statements_after_a_transaction_commit_by_themselves() {
+    let db = Db::new().with_table(1);
+    let pool = db.pool(1);
+    let add = |conn: &Conn| conn.query_drop("UPDATE t SET n = n + 1");
+    for round in 1..=3 {
+        pool.scope().transaction().run(add).unwrap();
+        pool.scope().transaction().run(add).unwrap();
+        let conn = pool.acquire().unwrap();
+        add(&conn).unwrap();
+        assert_eq!(db.value::<u32>("SELECT n FROM t"), 10 + 3 * round);
+        assert_eq!(value::<u32>(&conn, "SELECT @@autocommit"), 1);
+    }
+}
+
+#[test]
+fn a_write_behind_a_failed_begin_is_not_committed() {
+    let db = Db::new().with_table(1);
+    let proxy = Rewriter::to(&db);
+    let pool = patient(&proxy.url).max_size(1).build().unwrap();
+    let add = || pool.scope().transaction().run(|conn| conn.query_drop("UPDATE t SET n = n + 1"));
+    for committed_before in [0, 2] {
+        (0..committed_before).for_each(|_| add().unwrap());
+        proxy.replace_once("START TRANSACTION", "SPOILT TRANSACTIO");
+        assert_eq!(add().unwrap_err().code(), Some(1064));
+    }
+    assert_whole(&pool, 1);
+    assert_eq!(db.value::<u32>("SELECT n FROM t FOR UPDATE"), 12);
+}
+
+#[test]
+fn a_trigger_that_is_added_later_is_noticed() {
+    let db = Db::alone().with_table(1);
+    let pool = db.pool(2);
+    let leaks = |pool: &Pool| {
+        pool.acquire().unwrap().query_drop("UPDATE t SET n = n + 1").unwrap();
+        let held = [pool.acquire().unwrap(), pool.acquire().unwrap()];
+        held.iter().any(|conn| value::<bool>(conn, "SELECT @v IS NOT NULL"))
+    };
+    let trigger = "CREATE TRIGGER watcher BEFORE UPDATE ON t FOR EACH ROW DO @v := 1";
+    let (other, always_reset) = (db.pool(2), db.builder().max_size(2).always_reset(true).build().unwrap());
+    pool.acquire().unwrap().query_drop(trigger).unwrap();
+    assert!(!leaks(&pool), "through the pool itself: at once");
+    assert!(!leaks(&always_reset));
+    eventually("another pool finds it in upkeep", || !leaks(&other) && other.stats().closed.retired > 0);
+    assert!(!leaks(&other));
+}
+
+#[test]
+fn a_server_without_trackers_is_always_reset() {
+    let db = Db::new().with_table(1);
+    let proxy = Rewriter::to(&db);
+    proxy.replace_once("SET session_track_state_change", "SET session_track_unknown_here");
+    let pool = patient(&proxy.url).max_size(1).build().unwrap();
+    (0..5).for_each(|_| pool.with_conn(|conn| conn.query_drop("SELECT n FROM t")).unwrap());
+    drop(pool.acquire());
+    assert_eq!((pool.stats().resets, pool.stats().shared_reads), (5, 0));
+}
+
+#[test]
+fn init_connect_and_the_lack_of_a_database_survive_a_dirty_borrower() {
+    let db = Db::alone();
+    db.run("SET GLOBAL init_connect = 'SET @from_server = 1'");
+    let pool = patient(&db.server.app_url()).max_size(1).build().unwrap();
+    pool.acquire().unwrap().query_drop("SET @from_server = 2").unwrap();
+    assert_eq!(value::<Option<u32>>(&pool.acquire().unwrap(), "SELECT @from_server"), Some(1));
+    db.run("SET GLOBAL init_connect = ''");
+
+    let pool = patient(db.url.strip_suffix(db.name()).unwrap()).max_size(1).build().unwrap();
+    pool.acquire().unwrap().query_drop("USE mysql").unwrap();
+    assert_eq!(value::<Option<String>>(&pool.acquire().unwrap(), "SELECT DATABASE()"), None);
+}
+
+#[test]
+fn a_commit_inside_a_procedure_ends_the_transaction() {
+    let db = Db::alone().with_table(1);
+    db.run("CREATE PROCEDURE commits() BEGIN COMMIT; UPDATE t SET n = n + 1; END");
+    let pool = db.pool(1);
+    for _ in 0..2 {
+        let result: Result<(), Error> = pool.scope().transaction().run(|conn| conn.query_drop("CALL commits()"));
+        assert_eq!(result.unwrap_err().kind(), ErrorKind::TransactionEnded);
+    }
+    assert_whole(&pool, 1);
+}

@@ -1,0 +1,18 @@
+//! The pool through its public API, on a real server: MariaDB, or the one that `MAY_SWOOLE_TESTDB_SERVER` names.
+
+mod cancellation;
+mod clean;
+mod failover;
+mod fault_run;
+mod generic;
+mod haproxy;
+mod health;
+mod login;
+mod retries;
+mod rewriter;
+mod shared_reads;
+mod statements;
+mod stats;
+mod support;
+mod types;
+mod waiting;
