@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use crate::{Stats, Timing};
 
+/// A name, its help text and its value.
+type Figure = (&'static str, &'static str, fn(&Stats) -> u64);
 /// A name suffix, extra labels and a value.
 type Sample = (&'static str, String, f64);
 
@@ -24,7 +26,7 @@ impl Stats {
                 }
             }
         };
-        let plain: [(&str, &str, fn(&Self) -> u64); 13] = [
+        let plain: [Figure; 13] = [
             ("max_size", "The most connections that the pool may have.", |s| s.max_size as u64),
             ("size", "Open connections.", |s| s.size as u64),
             ("idle", "Connections ready to be lent.", |s| s.idle as u64),

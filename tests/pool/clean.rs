@@ -44,7 +44,7 @@ const WAYS: &[&[&str]] = &[
     &["SELECT SQL_CALC_FOUND_ROWS * FROM t LIMIT 1"],
     &["SELECT * FROM t"],
     &["!SELECT missing FROM t"],
-    &["CALL sets()"],
+    &["CALL assigns()"],
     &["!CALL sets_then_fails()"],
     &["SELECT quietly_sets()"],
     &["SELECT * FROM locking_view"],
@@ -57,11 +57,11 @@ fn prepare(db: &Db) {
     db.run(
         "CREATE TABLE log (id INT AUTO_INCREMENT PRIMARY KEY, note TEXT); CREATE TABLE watched (x INT);
          CREATE TRIGGER watcher BEFORE INSERT ON watched FOR EACH ROW DO @v := 1;
-         CREATE PROCEDURE sets() BEGIN SET @v = 1; SELECT 1; END;
+         CREATE PROCEDURE assigns() BEGIN SET @v = 1; SELECT 1; END;
          CREATE PROCEDURE sets_then_fails() BEGIN SET @v = 1; SIGNAL SQLSTATE '45000'; END;
          CREATE FUNCTION quietly_sets() RETURNS INT DETERMINISTIC RETURN (@v := 1);
-         CREATE FUNCTION locks() RETURNS INT DETERMINISTIC RETURN GET_LOCK('named', 0);
-         CREATE VIEW locking_view AS SELECT locks() AS locked;
+         CREATE FUNCTION takes_lock() RETURNS INT DETERMINISTIC RETURN GET_LOCK('named', 0);
+         CREATE VIEW locking_view AS SELECT takes_lock() AS taken;
          CREATE ROLE IF NOT EXISTS tester",
     );
     if db.server.is_mariadb() {

@@ -25,7 +25,7 @@ impl HaProxy {
         std::fs::write(config.path(), format!("{text}{servers}")).unwrap();
         let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
         let mut command = Command::new("haproxy");
-        command.env("PATH", path).args(["-db", "-q", "-f"]).arg(config.path());
+        command.env("PATH", path).args(["-db", "-f"]).arg(config.path());
         let process = command.stdin(Stdio::from(OwnedFd::from(listener))).spawn().expect("haproxy is installed");
         Self { port, process, _config: config }
     }

@@ -53,7 +53,12 @@ impl Db {
     }
 
     pub fn run(&self, sql: impl AsRef<str>) -> &Self {
-        self.admin().query_drop(sql).unwrap();
+        let mut admin = self.admin();
+        let mut results = admin.query_iter(sql).unwrap();
+        // `query_drop` would hide an error in any statement but the first.
+        while let Some(set) = results.iter() {
+            set.for_each(|row| drop(row.unwrap()));
+        }
         self
     }
 

@@ -37,6 +37,9 @@ impl Borrow {
             self.conclude(pool);
             return error;
         }
+        if let Some(statement) = self.running.as_ref().and_then(|running| running.statement.as_ref()) {
+            self.leftovers.note_failure(statement.traits);
+        }
         let session = link.wire.session();
         // A borrower may have asked for READ ONLY through the scope, `SET` or a transaction of its own.
         let declared_read_only = self.transaction.options.read_only

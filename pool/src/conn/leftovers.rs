@@ -35,8 +35,15 @@ impl Leftovers {
         self.found_rows = Some(rows);
     }
 
+    /// The servers leave `FOUND_ROWS()` undefined after an error, and undefined must not mean someone else's.
+    pub fn note_failure(&mut self, traits: Traits) {
+        if traits.sets_found_rows {
+            self.found_rows = Some(0);
+        }
+    }
+
     pub fn note_own_statement(&mut self, session: &mut Session, traits: Traits, has_rows: bool) {
-        if has_rows && matches!(traits.verb, Verb::Select) {
+        if traits.sets_found_rows {
             self.found_rows = None;
         }
         // `INSERT ... RETURNING` does not report its id.

@@ -36,6 +36,8 @@ pub(crate) struct Traits {
     pub shareable: bool,
     /// Mentions `FOUND_ROWS`, itself or in a visible definition that it reaches.
     pub reads_found_rows: bool,
+    /// Could change what `FOUND_ROWS()` gives: it selects, shows or runs code that is not in view.
+    pub sets_found_rows: bool,
     /// Could observe earlier statements: their warnings, row counts or last insert id.
     pub reads_diagnostics: bool,
     /// Could commit an open transaction, even if it fails.
@@ -59,7 +61,8 @@ fn classify_reading(tokens: Tokens<'_>, catalog: &Catalog) -> Option<Traits> {
         opening.verb = Verb::Write;
     }
     let reaches_unknown = catalog.is_unknown() && (found.reaches_table || found.writes);
-    Some(opening.traits(if reaches_unknown { found.effects | Effects::UNKNOWN } else { found.effects }))
+    let traits = opening.traits(if reaches_unknown { found.effects | Effects::UNKNOWN } else { found.effects });
+    Some(Traits { sets_found_rows: traits.sets_found_rows || found.selects, ..traits })
 }
 
 impl Traits {
@@ -74,6 +77,7 @@ impl Traits {
             repeatable: self.repeatable && other.repeatable,
             shareable: self.shareable && other.shareable,
             reads_found_rows: self.reads_found_rows || other.reads_found_rows,
+            sets_found_rows: self.sets_found_rows || other.sets_found_rows,
             reads_diagnostics: self.reads_diagnostics || other.reads_diagnostics,
             may_commit: self.may_commit || other.may_commit,
         }
@@ -134,6 +138,7 @@ impl Opening {
             repeatable,
             shareable: repeatable && self.verb == Verb::Select && !effects.has_any(Effects::EXCLUSIVE),
             reads_found_rows: effects.has_any(Effects::FOUND_ROWS),
+            sets_found_rows: self.verb == Verb::Select || (self.verb == Verb::Other && (repeatable || self.may_commit)),
             reads_diagnostics: effects.has_any(Effects::DIAGNOSTICS),
             may_commit: self.may_commit,
         }

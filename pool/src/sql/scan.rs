@@ -25,6 +25,7 @@ pub(super) struct Findings {
     pub trigger_effects: Effects,
     /// The text itself has an `INSERT`, `UPDATE`, `DELETE` or `REPLACE`.
     pub writes: bool,
+    pub selects: bool,
     pub reaches_table: bool,
     /// The text could not be followed, so the other findings may be incomplete.
     pub is_ambiguous: bool,
@@ -54,6 +55,7 @@ pub(super) fn scan(tokens: Tokens<'_>, source: Source, catalog: &Catalog) -> Opt
             Token::Symbol(symbol) => scan.symbol(symbol),
             Token::Literal | Token::Parameter(_) => {}
         }
+        scan.found.selects |= token.is("select");
         scan.previous = token;
     }
     let mut found = scan.found;
