@@ -53,7 +53,7 @@ impl Borrow {
         };
         // Should one write end the transaction, those behind it must not commit by themselves.
         let is_guarded = self.lease.as_ref().is_some_and(|link| link.wire.session().is_guarded);
-        let is_uniform = window.windows(2).all(|pair| pair[0].statement.key == pair[1].statement.key);
+        let is_uniform = window.windows(2).all(|pair| pair[0].key == pair[1].key);
         let [first, rest @ ..] = &window[..] else { return Ok(()) };
         if rest.is_empty() || !is_guarded || !is_uniform {
             return window.into_iter().try_for_each(|request| self.run(pool, request).map(|reply| add(reply.outcome)));

@@ -50,12 +50,12 @@ impl Link {
         self.check_size(request)?;
         self.trim_prepared().await?;
         let statement = &request.statement;
-        if statement.protocol == Protocol::Prepared && self.wire.parameter_count(statement.key).is_none() {
-            self.wire.queue_prepare(statement.key, &statement.sql);
+        if statement.protocol == Protocol::Prepared && self.wire.parameter_count(request.key).is_none() {
+            self.wire.queue_prepare(request.key, &statement.sql);
             match self.wire.settle().await {
                 Err(error) if error.code() == Some(TOO_MANY_PREPARED) => {
                     self.wire.trim_prepared(0).await?;
-                    self.wire.queue_prepare(statement.key, &statement.sql);
+                    self.wire.queue_prepare(request.key, &statement.sql);
                     self.wire.settle().await?;
                 }
                 result => result?,
@@ -76,7 +76,7 @@ impl Link {
 
     pub fn check_parameters(&mut self, request: &Request) -> Result<()> {
         let given = request.values.len();
-        let problem = match self.wire.parameter_count(request.statement.key) {
+        let problem = match self.wire.parameter_count(request.key) {
             _ if request.statement.protocol == Protocol::Text => return Ok(()),
             Some(wanted) if wanted == given => return Ok(()),
             Some(wanted) => format!("the statement takes {wanted} parameters, but {given} were given"),
@@ -90,7 +90,7 @@ impl Link {
         self.wire.session_mut().used = true;
         match request.statement.protocol {
             Protocol::Text => self.wire.queue_query(&request.statement.sql),
-            Protocol::Prepared => self.wire.queue_execute(request.statement.key, &request.values),
+            Protocol::Prepared => self.wire.queue_execute(request.key, &request.values),
         }
     }
 }

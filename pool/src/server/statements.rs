@@ -1,8 +1,11 @@
 //! What is known of each statement: one cached scan of its text, and how it has behaved.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed},
+use std::{
+    hash::{DefaultHasher, Hasher},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use mysql_common::{Value, params::Params};
@@ -25,12 +28,14 @@ pub(crate) enum Protocol {
 }
 
 pub(crate) struct Statement {
-    /// Names it in each connection's cache of prepared statements.
-    pub key: u64,
+    /// Names it in each connection's cache of prepared statements, while its parameters have their usual types.
+    key: u64,
     pub sql: String,
     pub protocol: Protocol,
     pub traits: Traits,
     parameter_names: Vec<Vec<u8>>,
+    /// The first [`type_of`] that each parameter had, other than `NULL`.
+    usual_types: OnceLock<Box<[AtomicU8]>>,
     /// Positive while it has mostly been fast and small. One slow run among many must not end its sharing, because
     /// a busy machine makes any statement look slow now and then.
     credit: AtomicI32,
@@ -46,7 +51,34 @@ impl Statement {
             Protocol::Prepared => sql::positional(text).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
         };
         let (key, traits) = (NEXT_KEY.fetch_add(1, Relaxed), sql::classify(&sql, catalog));
-        Ok(Self { key, sql, protocol, traits, parameter_names, credit: 0.into(), stalls: 0.into() })
+        Ok(Self {
+            key,
+            sql,
+            protocol,
+            traits,
+            parameter_names,
+            usual_types: OnceLock::new(),
+            credit: 0.into(),
+            stalls: 0.into(),
+        })
+    }
+
+    /// MySQL converts parameters to the types that earlier runs gave a prepared statement: after `name = ?` has had
+    /// a number, every word compares as 0. So values of other types get a prepared statement of their own.
+    fn key_for(&self, values: &[Value]) -> u64 {
+        let usual_types = self.usual_types.get_or_init(|| values.iter().map(|_| AtomicU8::new(NO_TYPE)).collect());
+        let is_usual = |(usual, given): (&AtomicU8, u8)| {
+            given == NO_TYPE
+                || usual.load(Relaxed) == given
+                || usual.compare_exchange(NO_TYPE, given, Relaxed, Relaxed).is_ok()
+        };
+        if usual_types.len() == values.len() && usual_types.iter().zip(values.iter().map(type_of)).all(is_usual) {
+            return self.key;
+        }
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(self.key);
+        values.iter().for_each(|value| hasher.write_u8(type_of(value)));
+        hasher.finish()
     }
 
     pub fn is_fit_to_share(&self) -> bool {
@@ -76,9 +108,24 @@ impl Statement {
     }
 }
 
+const NO_TYPE: u8 = 0;
+
+fn type_of(value: &Value) -> u8 {
+    match value {
+        Value::NULL => NO_TYPE,
+        Value::Bytes(_) => 1,
+        Value::Int(_) | Value::UInt(_) => 2,
+        Value::Float(_) | Value::Double(_) => 3,
+        Value::Date(..) => 4,
+        Value::Time(..) => 5,
+    }
+}
+
 /// A statement with its parameters.
 pub(crate) struct Request {
     pub statement: Arc<Statement>,
+    /// Names the prepared statement that it needs in each connection's cache.
+    pub key: u64,
     pub values: Vec<Value>,
     /// How many of its rows the caller wants.
     pub keep: u64,
@@ -87,7 +134,8 @@ pub(crate) struct Request {
 impl Request {
     pub fn new(statement: Arc<Statement>, params: Params, keep: u64) -> Result<Self> {
         let values = params.into_values(Some(&statement.parameter_names));
-        Ok(Self { values: values.map_err(|error| Error::foreign(ErrorKind::Usage, error.into()))?, statement, keep })
+        let values = values.map_err(|error| Error::foreign(ErrorKind::Usage, error.into()))?;
+        Ok(Self { key: statement.key_for(&values), values, statement, keep })
     }
 
     /// The size of its packet, or a little more.

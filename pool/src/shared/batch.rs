@@ -49,11 +49,11 @@ impl Batch<'_> {
         for (place, read) in self.reads.iter().enumerate() {
             let statement = &read.request.statement;
             if statement.protocol == Protocol::Prepared
-                && self.link.wire.parameter_count(statement.key).is_none()
-                && preparing.iter().all(|(_, key)| *key != statement.key)
+                && self.link.wire.parameter_count(read.request.key).is_none()
+                && preparing.iter().all(|(_, key)| *key != read.request.key)
             {
-                self.link.wire.queue_prepare(statement.key, &statement.sql);
-                preparing.push((place, statement.key));
+                self.link.wire.queue_prepare(read.request.key, &statement.sql);
+                preparing.push((place, read.request.key));
             }
         }
         for &(place, _) in &preparing {
