@@ -59,6 +59,8 @@ pub(super) struct Transaction {
     opened: u32,
     /// The borrower began a transaction by SQL, so even the outermost scope is a savepoint.
     is_inside_raw_one: bool,
+    /// Whether the latest statement could commit.
+    may_commit: bool,
     /// Why the server ended the transaction early.
     ended: Option<Error>,
 }
@@ -94,6 +96,7 @@ impl Transaction {
 
     /// Queues what must reach the server before the next statement.
     pub async fn catch_up(&mut self, link: &mut Link, next: Traits) -> Result<()> {
+        self.may_commit = next.may_commit;
         let wire = &mut link.wire;
         if self.is_outside() {
             return wire.restore_autocommit().await;
@@ -146,7 +149,8 @@ impl Transaction {
     }
 
     fn is_open(&self, session: &Session) -> bool {
-        if self.opened == 0 || self.is_inside_raw_one {
+        // After CREATE TEMPORARY TABLE, MySQL wrongly tracks the transaction as an implicit one.
+        if self.opened == 0 || self.is_inside_raw_one || !self.may_commit {
             session.in_transaction()
         } else {
             session.in_explicit_transaction()
