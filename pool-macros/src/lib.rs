@@ -16,7 +16,7 @@ use proc_macro::TokenStream;
 /// | `pool = <expression>` | The pool to use: a field, an argument or a static. Otherwise the default pool. |
 /// | `transaction` | Commit on `Ok`, and roll back on anything else. Inside a transaction, use a savepoint. |
 /// | `isolation = <level>` | A transaction at `read_uncommitted`, `read_committed`, `repeatable_read` or `serializable`. |
-/// | `read_only` | A transaction in which the server refuses writes. |
+/// | `read_only` | Refuse writes, and use a replica if the pool has one. |
 /// | `retry = N` | A transaction that runs up to `N` more times after a deadlock, if it is the outermost. |
 ///
 /// `may_swoole::guide::with_conn` has examples and the rules for nesting.

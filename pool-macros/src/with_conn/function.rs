@@ -3,17 +3,11 @@
 use proc_macro2::{Delimiter, Group, TokenStream};
 use quote::quote;
 use syn::{
-    AttrStyle, Attribute, FnArg, PatType, ReturnType, Signature, Token, Type, Visibility, braced,
-    parse::{Parse, ParseStream},
+    AttrStyle, Attribute, FnArg, PatType, ReturnType, Signature, Token, Type, Visibility,
+    parse::{Parse, ParseStream, Parser},
 };
 
 use crate::errors::Errors;
-
-/// Return types that are surely no alias of `Result`.
-const NOT_RESULTS: &[&str] = &[
-    "Option", "Vec", "String", "Row", "bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize",
-    "f32", "f64",
-];
 
 pub struct Function {
     attributes: Vec<Attribute>,
@@ -36,18 +30,22 @@ impl Parse for Function {
                 "`#[with_conn]` needs a body; declare the method without `&Conn`, and annotate its implementations",
             ));
         }
-        let content;
-        let braces = braced!(content in input);
-        attributes.extend(content.call(Attribute::parse_inner)?);
-        let mut body = Group::new(Delimiter::Brace, content.parse()?);
-        body.set_span(braces.span.join());
+        let mut body: Group = input.parse()?;
+        let split = |body: ParseStream<'_>| Ok((body.call(Attribute::parse_inner)?, body.parse()?));
+        let (inner_attributes, statements) = split.parse2(body.stream())?;
+        // A new group loses the spans of its two braces, so make one only when needed.
+        if !inner_attributes.is_empty() {
+            let span = body.span();
+            body = Group::new(Delimiter::Brace, statements);
+            body.set_span(span);
+            attributes.extend(inner_attributes);
+        }
         Ok(Function { attributes, visibility, signature, body })
     }
 }
 
 impl Function {
     pub fn validate(&self, errors: &mut Errors) {
-        const RETURN_RESULT: &str = "getting a connection can fail, so return a `Result`, such as `pool::Result<T>`";
         let Signature { asyncness, constness, ident, output, .. } = &self.signature;
         if let Some(keyword) = asyncness {
             errors.add(keyword, "remove `async`: a `#[with_conn]` function suspends its coroutine by itself");
@@ -55,10 +53,8 @@ impl Function {
         if let Some(keyword) = constness {
             errors.add(keyword, "remove `const`: a `#[with_conn]` function talks to a database at run time");
         }
-        match output {
-            ReturnType::Default => errors.add(ident, RETURN_RESULT),
-            ReturnType::Type(_, ty) if !may_be_result(ty) => errors.add(ty, RETURN_RESULT),
-            ReturnType::Type(..) => {}
+        if matches!(output, ReturnType::Default) {
+            errors.add(ident, "getting a connection can fail, so return a `Result`, such as `pool::Result<()>`");
         }
     }
 
@@ -110,13 +106,5 @@ fn is_conn(ty: &Type) -> bool {
         Type::Reference(reference) => is_conn(&reference.elem),
         Type::Path(ty) => ty.path.segments.last().is_some_and(|last| last.ident == "Conn"),
         _ => false,
-    }
-}
-
-fn may_be_result(ty: &Type) -> bool {
-    match ungrouped(ty) {
-        Type::Path(ty) => ty.path.segments.last().is_none_or(|last| NOT_RESULTS.iter().all(|name| last.ident != name)),
-        Type::Tuple(_) | Type::Reference(_) | Type::Array(_) | Type::Never(_) => false,
-        _ => true,
     }
 }

@@ -35,12 +35,9 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
 
 fn call(function: &Function, conn: &PatType, options: &Options) -> TokenStream {
     let scope = Ident::new("scope", Span::mixed_site());
-    // The pool reports holders by the line of these calls, and a wrong error type should point at the return type.
-    let output = &function.signature.output;
-    let span = match output {
-        ReturnType::Type(_, result) => result.span(),
-        ReturnType::Default => function.signature.ident.span(),
-    };
+    // The pool reports holders by the line of these calls, and a wrong return type should get the error.
+    let ReturnType::Type(_, result) = &function.signature.output else { unreachable!("it was validated") };
+    let span = result.span();
     let start = match &options.pool {
         Some(pool) => {
             let pool = quote_spanned!(Span::call_site().located_at(pool.span())=> &(#pool));
@@ -53,17 +50,18 @@ fn call(function: &Function, conn: &PatType, options: &Options) -> TokenStream {
     let read_only = options.is_read_only.then(|| quote!(.read_only()));
 
     // With its return type stated, the closure's type errors land in the body.
-    let output = infer_opaque_types.parse2(output.to_token_stream()).unwrap_or_else(syn::Error::into_compile_error);
+    let result = infer_opaque_types.parse2(result.to_token_stream()).unwrap_or_else(syn::Error::into_compile_error);
     let body = &function.body;
-    let closure = quote!(|#conn| #output #body);
+    let closure = quote!(|#conn| -> #result #body);
+    let returned = quote_spanned!(span=> <#result as ::may_swoole::pool::Returned>);
     let run = match &options.retries {
-        Some(retries) => quote_spanned!(span=> run_with_retry(#retries, #closure)),
-        None => quote_spanned!(span=> run(#closure)),
+        Some(retries) => quote_spanned!(span=> #returned::run_with_retry(#scope, #retries, #closure)),
+        None => quote_spanned!(span=> #returned::run(#scope, #closure)),
     };
     // A statement of its own ends whatever the pool's expression borrows or locks before the body runs.
     quote! {
         let #scope = #start #transaction #isolation #read_only;
-        #scope.#run
+        #run
     }
 }
 
