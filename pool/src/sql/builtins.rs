@@ -31,13 +31,13 @@ pub(super) fn effects(name: &str, has_arguments: bool) -> Option<Effects> {
 }
 
 const KEYWORDS: &str = "
-    against all analyze and any as between bigint binary bit blob both by case columns cube cursor datetime dec
-    decimal desc describe distinct distinctrow div do double else elseif enum escape except exists explain float for
-    from group having high_priority in index int integer intersect is join key lateral leading like limit match
-    mediumint member nchar not numeric nvarchar of on or over partition precision real regexp return returning rlike
-    rollup row select set sets smallint some sql_big_result sql_buffer_result sql_cache sql_calc_found_rows
-    sql_no_cache sql_small_result straight_join text then tinyint to trailing union until update using value values
-    varbinary varchar when where while xor zone";
+    against all analyze and any as between bigint binary bit blob both by case character columns cube cursor
+    datetime dec decimal desc describe distinct distinctrow div do double else elseif enum escape except exists
+    explain float for from group having high_priority ignore in index int integer intersect is join key lateral
+    leading like limit low_priority match mediumint member minus nchar not numeric nvarchar of on or over partition
+    precision real regexp return returning rlike rollup row select set sets smallint some sql_big_result
+    sql_buffer_result sql_cache sql_calc_found_rows sql_no_cache sql_small_result straight_join text then tinyint to
+    trailing union until update using value values varbinary varchar varying when where while xor zone";
 
 const FUNCTIONS: &str = "
     abs acos add_months adddate addtime aes_decrypt aes_encrypt any_value asbinary ascii asin astext atan atan2 avg

@@ -16,6 +16,7 @@ pub(crate) struct Target {
     /// A collation of `charset`, of ASCII letters, digits and underscores only.
     pub collation: Option<String>,
     pub tls: TlsMode,
+    #[cfg_attr(not(any(feature = "tls", test)), expect(dead_code, reason = "only TLS reads it"))]
     pub ca_file: Option<PathBuf>,
 }
 
