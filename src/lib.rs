@@ -7,3 +7,13 @@ pub use may_swoole_pool as pool;
 #[cfg(feature = "pool")]
 pub use may_swoole_pool_macros::with_conn;
 pub use may_swoole_runtime as co;
+
+/// The manual.
+pub mod guide {
+    #[cfg(feature = "pool")]
+    #[doc = include_str!("../docs/rows.md")]
+    pub mod rows {}
+    #[cfg(feature = "pool")]
+    #[doc = include_str!("../docs/with_conn.md")]
+    pub mod with_conn {}
+}

@@ -1,0 +1,9 @@
+CREATE TEMPORARY TABLE edges (
+  id INT PRIMARY KEY, padded_float FLOAT ZEROFILL, padded_fixed DOUBLE(8,2) ZEROFILL,
+  padded_price DECIMAL(6,2) ZEROFILL, wide_bits BIT(64), f FLOAT, d DOUBLE, fixed DOUBLE(10,3),
+  medium MEDIUMINT, stamp TIMESTAMP(6) NULL, span TIME(2), raw VARBINARY(20)
+);
+INSERT INTO edges VALUES
+ (1, 1.5, 2.5, 1.5, 18446744073709551615, 1234567.89, 1e15, 3.6, -5, '2024-01-01 00:00:01.5', '-00:00:01.5', x'01087f'),
+ (2, 1e20, 0, 0, 257, 1.234567e-10, 1e17, -0.001, 8388607, '2024-01-01 00:00:00', '100:00:00', '<a href="/">&'),
+ (3, 0, 99999.99, 9999.99, 0, 1234565, 1e-5, 0, 0, NULL, '00:00:00', x'e280a8');
