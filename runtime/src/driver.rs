@@ -40,8 +40,9 @@ fn turn(worker: &Worker, mut timer: Pin<&mut Sleep>, cx: &mut Context<'_>) {
     resume_ready(worker);
 
     if timer.is_elapsed() || worker.deadlines.borrow().needs_arming() {
+        fire_deadlines(worker, Instant::now());
+        // Read again, or a deadline that has passed since would wait for tokio's next millisecond.
         let now = Instant::now();
-        fire_deadlines(worker, now);
         let next = worker.deadlines.borrow_mut().arm(now);
         // With nothing due it still moves on, or it would stay elapsed and cost each turn a clock read.
         if let Some(next) = next.or_else(|| timer.is_elapsed().then(|| now + Duration::from_secs(3600))) {

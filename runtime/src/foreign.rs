@@ -32,12 +32,22 @@ struct Local {
     polling: Cell<bool>,
 }
 
+impl Local {
+    fn in_async_code(&self) -> bool {
+        self.polling.get() || in_async_task()
+    }
+}
+
 // On a plain thread this is a thread-local.
 may::coroutine_local!(static LOCAL: Local = Local::default());
 
 #[inline(never)]
 pub(crate) fn with_limit<R>(f: impl FnOnce(&Cell<Limit>) -> R) -> R {
     LOCAL.with(|local| f(&local.limit))
+}
+
+pub(crate) fn in_async_code() -> bool {
+    LOCAL.with(Local::in_async_code)
 }
 
 #[derive(Default)]
@@ -76,7 +86,7 @@ impl Signal {
 
 pub(crate) fn suspend_until(wait: Wait, timeout: Option<Duration>, is_ready: IsReady<'_>) -> Result<(), Stop> {
     LOCAL.with(|local| {
-        if local.polling.get() || in_async_task() {
+        if local.in_async_code() {
             return suspend::without_waiting(wait, is_ready);
         }
         let signal = Arc::new(Signal::default());
@@ -138,7 +148,7 @@ fn is_panicking() -> bool {
 
 /// Whether a tokio runtime is polling the caller. Its blocking threads have a runtime too, but no budget to run out of.
 #[inline(never)]
-pub(crate) fn in_async_task() -> bool {
+fn in_async_task() -> bool {
     const MORE_THAN_ANY_BUDGET: usize = 256;
     if tokio::runtime::Handle::try_current().is_err() {
         return false;

@@ -35,6 +35,7 @@ mod id;
 mod join;
 mod lock;
 mod monitor;
+pub mod net;
 mod queue;
 mod registry;
 mod run;

@@ -29,7 +29,7 @@ pub(crate) const MAY_THREADS: &str = "may-scheduler";
 /// - `Misuse` inside a coroutine or an async task.
 #[track_caller]
 pub fn run<T>(f: impl FnOnce() -> T) -> Result<T> {
-    if Worker::current().is_some() || may::coroutine::is_coroutine() || foreign::in_async_task() {
+    if Worker::current().is_some() || may::coroutine::is_coroutine() || foreign::in_async_code() {
         return Err(Error::misuse("co::run cannot be called inside co::run, a coroutine or an async task; use co::go"));
     }
     let site = Location::caller();
@@ -68,6 +68,7 @@ fn new_loop(is_background: bool) -> Result<(Runtime, Arc<Remote>)> {
         monitor::start();
     });
     let remote = Remote::new(runtime.handle().clone(), is_background);
+    WORKERS.write().push(remote.clone());
     Ok((runtime, remote))
 }
 
@@ -88,7 +89,6 @@ fn serve<T>(runtime: &Runtime, remote: Arc<Remote>, main: impl AsyncFnOnce(&Work
     if let Some(thread) = threads::current() {
         remote.thread.get_or_init(|| thread);
     }
-    WORKERS.write().push(remote.clone());
     let worker = Worker::install(remote.clone());
     scopeguard::defer! {
         WORKERS.write().retain(|other| other.id != remote.id);

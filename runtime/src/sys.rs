@@ -7,6 +7,7 @@ use std::{
     io,
     marker::PhantomData,
     mem,
+    os::fd::AsRawFd,
     panic::{self, AssertUnwindSafe},
     process,
     rc::Rc,
@@ -15,6 +16,7 @@ use std::{
         atomic::{AtomicUsize, Ordering},
     },
 };
+use tokio::io::unix::AsyncFd;
 
 /// A `may` coroutine that only the thread that made it can resume.
 #[derive(Default)]
@@ -177,6 +179,20 @@ impl<'scope, D> Lender<'scope, '_, D> {
         // dropped, after the closure's last use of what it borrows.
         unsafe { mem::transmute::<Box<dyn FnOnce() + 'scope>, Box<dyn FnOnce()>>(job) }
     }
+}
+
+/// A socket of `std`, which keeps one descriptor open for as long as it lives.
+pub(crate) trait StdSocket: AsRawFd {}
+
+impl StdSocket for std::net::TcpStream {}
+impl StdSocket for std::net::TcpListener {}
+impl StdSocket for std::os::unix::net::UnixStream {}
+impl StdSocket for std::os::unix::net::UnixListener {}
+
+/// Registers a socket with the current tokio runtime.
+pub(crate) fn register<S: StdSocket>(socket: Arc<S>) -> io::Result<AsyncFd<Arc<S>>> {
+    // SAFETY: the `AsyncFd` owns a share of the socket, so the descriptor stays open and the same until it is dropped.
+    Ok(unsafe { AsyncFd::register(socket) }?)
 }
 
 /// Gives this thread the main thread's CPUs. One that a `may` worker starts inherits that worker's single core.

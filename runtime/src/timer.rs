@@ -29,7 +29,7 @@ pub struct TimerId {
 pub struct TimerInfo {
     /// The time until it next fires.
     pub remaining: Duration,
-    /// How often it has fired.
+    /// How often it has fired. A firing counts once it first waits or ends.
     pub exec_count: u64,
     /// The interval of a tick, or `None` for a timer that fires once.
     pub interval: Option<Duration>,
@@ -163,13 +163,15 @@ fn fire(worker: &Worker, id: TimerId, due: Instant) {
             return;
         }
     };
-    entry.exec_count += 1;
     if let Callback::Every(interval, tick) = &entry.callback {
         let (tick, now) = (tick.clone(), Instant::now());
         let next = if due + *interval > now { due + *interval } else { now + *interval };
         entry.key = Some(plan(worker, id, next));
         drop(timers);
         worker.launch_root(&fiber, move || tick(id), site);
+        if let Some(entry) = worker.remote.timers.lock().pending.get_mut(&id.number) {
+            entry.exec_count += 1;
+        }
     } else if let Some(Entry { callback: Callback::Once(once), .. }) = timers.pending.remove(&id.number) {
         drop(timers);
         worker.launch_root(&fiber, once, site);

@@ -1,0 +1,57 @@
+//! The example programs, against servers that the tests start.
+
+use crate::support::*;
+use may_swoole::co::{self, net::TcpListener};
+use std::{
+    io::{BufRead, BufReader, Write},
+    os::unix::net::UnixStream,
+    process::{Command, Stdio},
+    thread,
+};
+
+#[allow(dead_code)]
+#[path = "../../examples/http_client.rs"]
+mod http_client;
+#[allow(dead_code)]
+#[path = "../../examples/redis_client.rs"]
+mod redis_client;
+
+#[test]
+fn reqwest_has_a_hundred_requests_in_flight_on_one_worker() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    // It answers nobody until it has heard from all.
+    let server = thread::spawn(move || {
+        let requests = Vec::from_iter((0..100).map(|_| {
+            let (stream, _) = listener.accept_timeout(LONG).unwrap();
+            let head =
+                Vec::from_iter(BufReader::new(&stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty()));
+            (stream, head[0].split(' ').nth(1).unwrap().to_owned())
+        }));
+        for (mut stream, path) in requests {
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{path}", path.len()).unwrap();
+        }
+    });
+    let bodies = co::run(|| http_client::fetch_pages(&url)).unwrap().unwrap();
+    assert_eq!(bodies, Vec::from_iter((1..=100).map(|page| format!("/?page={page}"))));
+    server.join().unwrap();
+}
+
+#[test]
+fn redis_serves_a_hundred_coroutines_on_one_worker() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("redis.sock");
+    let server = Command::new("redis-server")
+        .args(["--port", "0", "--save", "", "--unixsocket"])
+        .arg(&socket)
+        .current_dir(&folder)
+        .stdout(Stdio::null())
+        .spawn()
+        .expect("this test needs redis-server");
+    let _server = scopeguard::guard(server, |mut server| drop((server.kill(), server.wait())));
+    until(|| UnixStream::connect(&socket).is_ok());
+
+    let mut counts = co::run(|| redis_client::count_visits(&format!("unix://{}", socket.display()))).unwrap().unwrap();
+    counts.sort_unstable();
+    assert_eq!(counts, Vec::from_iter(1..=100));
+}
