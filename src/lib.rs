@@ -11,6 +11,12 @@ pub use may_swoole_runtime as co;
 /// The manual.
 pub mod guide {
     #[cfg(feature = "pool")]
+    #[doc = include_str!("../docs/pool.md")]
+    pub mod pool {}
+    #[cfg(feature = "pool")]
+    #[doc = include_str!("../docs/operations.md")]
+    pub mod operations {}
+    #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/rows.md")]
     pub mod rows {}
     #[cfg(feature = "pool")]

@@ -32,7 +32,8 @@ pub enum ErrorKind {
     WouldDeadlock,
     /// The pool is closed.
     Closed,
-    /// The server rejected the statement. [`Error::code`] has its reason.
+    /// The server rejected the statement; [`Error::code`] has its reason. As with any client, DDL has by then
+    /// committed the open transaction, and a procedure keeps what it did before the error.
     Server,
     /// The statement ran out of time and is being stopped. It has committed nothing.
     QueryTimeout,
@@ -44,11 +45,11 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// The server has already ended this transaction. [`Error::code`] is that of the cause.
     TransactionEnded,
-    /// A row does not fit the type that was asked for.
+    /// The statement succeeded, but a row does not fit the type that was asked for.
     Row,
 }
 
-/// An error of the pool or of a statement. It prints as one line, which never holds a password.
+/// An error of the pool or of a statement. It prints as one line, which never holds the pool's password.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -70,7 +71,7 @@ impl Error {
     }
 
     pub(crate) fn server(kind: ErrorKind, code: u16, sql_state: Option<String>, text: &str) -> Self {
-        let message = format!("server error {code}: {text}");
+        let message = format!("server error {code}: {}", text.replace(char::is_control, " "));
         Self(Arc::new(Details { kind, root_kind: kind, message, code: Some(code), sql_state, foreign: None }))
     }
 

@@ -31,6 +31,7 @@ impl Pool {
     }
 
     pub(crate) fn new(primary: Server, replicas: Vec<Server>) -> Self {
+        replicas.iter().for_each(Server::note_fallback);
         Self(Arc::new(Servers { primary, replicas, next_replica: 0.into() }))
     }
 

@@ -41,7 +41,8 @@ impl Scope {
         self.transaction()
     }
 
-    /// Refuses writes, and uses a replica unless the caller is already using the primary.
+    /// Uses a replica unless the caller is already using the primary, and refuses DML and DDL statements. With a
+    /// transaction, the server also refuses writes inside routines.
     pub fn read_only(mut self) -> Self {
         self.options.read_only = true;
         self
@@ -60,7 +61,8 @@ impl Scope {
     }
 
     /// Runs the closure in a transaction, and up to `retries` times more if a deadlock rolls that back. Inside another
-    /// transaction it runs once, and leaves the retry to the outermost. Suspends.
+    /// transaction it runs once, and leaves the retry to the outermost. Nor is it run again after a `CALL`, which may
+    /// have committed a part. Suspends.
     ///
     /// # Errors
     /// As [`Self::run`], from the last run.
@@ -93,7 +95,7 @@ impl Scope {
         let (pool, read_only) = (self.pool?, self.options.read_only);
         let conn = OPEN.with(|open| {
             let mut open = open.borrow_mut();
-            let outer = open.iter().rfind(|conn| conn.pool.is(&pool) && (read_only || !conn.is_on_replica)).cloned();
+            let outer = open.iter().rfind(|conn| conn.pool.is(&pool) && (read_only || !conn.is_on_replica())).cloned();
             let conn = outer.unwrap_or_else(|| {
                 let replica = if read_only { pool.pick_replica() } else { None };
                 let replica = replica.filter(|_| !pool.server(None).is_held_by(Borrower::current(line)));

@@ -9,6 +9,8 @@ use std::{
 };
 use tracing::subscriber::NoSubscriber;
 
+pub use crate::suspend::check_interrupt;
+
 /// Names the event loop that serves the caller: its worker's, or else the background worker's. Never reused.
 pub fn loop_id() -> u64 {
     Worker::current().map_or_else(|| run::background().id, |worker| worker.remote.id)

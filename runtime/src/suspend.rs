@@ -204,6 +204,19 @@ fn suspend_until(wait: Wait, timeout: Option<Duration>, is_ready: IsReady<'_>) -
     }
 }
 
+/// Fails as the caller's next wait would at once: for a pending cancel, or a `timeout` block that has run out.
+pub fn check_interrupt() -> Result<()> {
+    if let Some(fiber) = Fiber::current()
+        && let Some(interrupt) = fiber.interrupt.take()
+    {
+        return Err(interrupted(&fiber, interrupt).into());
+    }
+    with_limit(|limit| match Expiry::new(None, limit.get()) {
+        expiry if expiry.at.is_some_and(|at| at <= Instant::now()) => Err(expiry.expire(limit).into()),
+        _ => Ok(()),
+    })
+}
+
 /// Serves async code, where a channel that has an item still works.
 #[cold]
 pub(crate) fn without_waiting(wait: Wait, is_ready: IsReady<'_>) -> Result<(), Stop> {

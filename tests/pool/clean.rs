@@ -1,6 +1,6 @@
 //! Whatever one borrower leaves, the next sees what a new connection would.
 
-use may_swoole::pool::{Conn, Error, ErrorKind, Pool, Result, Row};
+use may_swoole::pool::{Conn, Pool, Result, Row};
 
 use crate::{rewriter::Rewriter, support::*};
 
@@ -8,7 +8,7 @@ use crate::{rewriter::Rewriter, support::*};
 const WAYS: &[&[&str]] = &[
     &["BEGIN", "INSERT INTO t (n) VALUES (1)"],
     &["START TRANSACTION READ ONLY"],
-    &["XA START 'x'", "INSERT INTO t (n) VALUES (1)"],
+    &["XA START XID", "INSERT INTO t (n) VALUES (1)"],
     &["SET autocommit = 0", "INSERT INTO t (n) VALUES (1)"],
     &["SET autocommit = 0"],
     &["SET completion_type = CHAIN", "BEGIN", "COMMIT"],
@@ -108,7 +108,8 @@ fn the_next_borrower_sees_what_a_new_connection_would() {
         for (first, fresh) in firsts.iter().zip(&fresh) {
             let conn = pool.acquire().unwrap();
             for step in *way {
-                let sql = step.trim_start_matches('!');
+                // The last round's XA transaction may live on until the server has closed its connection.
+                let sql = &step.trim_start_matches('!').replace("XID", &format!("'{}'", pool.stats().opened));
                 let mut result = if is_prepared { conn.exec_drop(sql, ()) } else { conn.query_drop(sql) };
                 if result.as_ref().is_err_and(|error| error.code() == Some(1295)) {
                     result = conn.query_drop(sql);
@@ -147,52 +148,6 @@ fn clean_borrows_cost_no_ping_no_reset_and_one_prepare() {
     assert_eq!(cost_of(&|conn| conn.transaction(update)), [0, 1, 0]);
     assert_eq!(pool.stats().resets, 0);
     assert!(cost_of(&|conn| conn.query_drop("SET @v = 1"))[0] >= 999, "the counter does see resets");
-}
-
-#[test]
-fn a_forgotten_transaction_is_rolled_back_at_once_and_not_committed_by_the_next_borrower() {
-    let db = Db::new().with_table(0);
-    let pool = db.pool(1);
-    for (opening, id) in [("START TRANSACTION", 1), ("SET autocommit = 0", 2)] {
-        let conn = pool.acquire().unwrap();
-        conn.query_drop(opening).unwrap();
-        conn.exec_drop("INSERT INTO t VALUES (?, 0), (100, 0)", (id,)).unwrap();
-        conn.release();
-        // This would wait for the row lock if the rollback were left to the next borrow.
-        db.run("INSERT INTO t VALUES (100, 0); DELETE FROM t WHERE id = 100");
-        pool.scope().transaction().run(|conn| conn.exec_drop("INSERT INTO t VALUES (?, 0)", (id + 10,))).unwrap();
-    }
-    assert_eq!(db.value::<String>("SELECT GROUP_CONCAT(id ORDER BY id) FROM t"), "11,12");
-}
-
-#[test]
-fn statements_after_a_transaction_commit_by_themselves() {
-    let db = Db::new().with_table(1);
-    let pool = db.pool(1);
-    let add = |conn: &Conn| conn.query_drop("UPDATE t SET n = n + 1");
-    for round in 1..=3 {
-        pool.scope().transaction().run(add).unwrap();
-        pool.scope().transaction().run(add).unwrap();
-        let conn = pool.acquire().unwrap();
-        add(&conn).unwrap();
-        assert_eq!(db.value::<u32>("SELECT n FROM t"), 10 + 3 * round);
-        assert_eq!(value::<u32>(&conn, "SELECT @@autocommit"), 1);
-    }
-}
-
-#[test]
-fn a_write_behind_a_failed_begin_is_not_committed() {
-    let db = Db::new().with_table(1);
-    let proxy = Rewriter::to(&db);
-    let pool = patient(&proxy.url).max_size(1).build().unwrap();
-    let add = || pool.scope().transaction().run(|conn| conn.query_drop("UPDATE t SET n = n + 1"));
-    for committed_before in [0, 2] {
-        (0..committed_before).for_each(|_| add().unwrap());
-        proxy.replace_once("START TRANSACTION", "SPOILT TRANSACTIO");
-        assert_eq!(add().unwrap_err().code(), Some(1064));
-    }
-    assert_whole(&pool, 1);
-    assert_eq!(db.value::<u32>("SELECT n FROM t FOR UPDATE"), 12);
 }
 
 #[test]
@@ -239,13 +194,35 @@ fn init_connect_and_the_lack_of_a_database_survive_a_dirty_borrower() {
 }
 
 #[test]
-fn a_commit_inside_a_procedure_ends_the_transaction() {
-    let db = Db::alone().with_table(1);
-    db.run("CREATE PROCEDURE commits() BEGIN COMMIT; UPDATE t SET n = n + 1; END");
+fn prepared_statements_follow_the_borrowers_database_and_sql_mode() {
+    let (db, other) = (Db::new().with_table(0), Db::new().with_table(0));
     let pool = db.pool(1);
-    for _ in 0..2 {
-        let result: Result<(), Error> = pool.scope().transaction().run(|conn| conn.query_drop("CALL commits()"));
-        assert_eq!(result.unwrap_err().kind(), ErrorKind::TransactionEnded);
-    }
-    assert_whole(&pool, 1);
+    let conn = pool.acquire().unwrap();
+    let (insert, pipes) = ("INSERT INTO t (n) VALUES (?)", "SELECT CAST('a' || 'b' AS CHAR)");
+    conn.exec_drop(insert, (1,)).unwrap();
+    conn.query_drop(format!("USE {}", other.name())).unwrap();
+    conn.exec_drop(insert, (2,)).unwrap();
+    assert_eq!(conn.exec::<String>(pipes, ()).unwrap(), ["0"]);
+    conn.query_drop("SET sql_mode = 'PIPES_AS_CONCAT'").unwrap();
+    assert_eq!(conn.exec::<String>(pipes, ()).unwrap(), ["ab"]);
+    drop(conn);
+    pool.acquire().unwrap().exec_drop(insert, (4,)).unwrap();
+    assert_eq!([&db, &other].map(|db| db.value::<u32>("SELECT SUM(n) FROM t")), [5, 2]);
+}
+
+#[test]
+fn a_view_whose_definition_is_hidden_counts_as_dirty_and_is_reported() {
+    warnings();
+    let db = Db::alone().with_table(1);
+    db.run(format!(
+        "CREATE VIEW opaque AS SELECT n FROM t; CREATE USER reader; GRANT SELECT ON {}.* TO reader",
+        db.name()
+    ));
+    let pool =
+        patient(&format!("mysql://reader@127.0.0.1:{}/{}", db.server.port(), db.name())).max_size(1).build().unwrap();
+    ["SELECT n FROM opaque", "SELECT n FROM t", "DO 1"]
+        .iter()
+        .for_each(|sql| pool.acquire().unwrap().query_drop(sql).unwrap());
+    assert_eq!(pool.stats().resets, 1);
+    assert!(warnings().contains(r#"["opaque"] are slowed"#), "{}", warnings());
 }

@@ -92,8 +92,16 @@ fn only_read_only_scopes_use_replicas(primary: &TestDb, replica: &TestDb) {
 
     drop(second);
     assert_eq!([(); 6].map(|()| read_only().run(port_of).unwrap()), [on_replica; 6], "one that is down is skipped");
-    replica.kill();
-    assert_eq!([(); 4].map(|()| read_only().run(port_of).unwrap()), [on_primary; 4]);
+    read_only()
+        .run(|holder| {
+            port_of(holder)?;
+            replica.kill();
+            let others =
+                thread::scope(|scope| scope.spawn(|| [(); 4].map(|()| read_only().run(port_of).unwrap())).join());
+            assert_eq!(others.unwrap(), [on_primary; 4], "although one of its connections is still held");
+            Result::<()>::Ok(())
+        })
+        .unwrap();
     replica.restart();
     eventually("the replica is used again", || read_only().run(port_of).unwrap() == on_replica);
     run(replica, "SET GLOBAL read_only = 1");

@@ -15,17 +15,9 @@ fn killed_connections_are_never_lent() {
     let pool = db.pool(3);
     let ids = [(); 3].map(|()| pool.acquire().unwrap()).map(|conn| connection_id(&conn));
     eventually("all are idle", || pool.stats().idle == 3);
-    kill(&db, &ids);
+    db.kill(&ids);
     pool.with_conn(|conn| conn.query_drop(INSERT)).unwrap();
     assert_eq!((db.value::<u32>("SELECT COUNT(*) FROM t"), pool.stats().closed.dead), (1, 3));
-}
-
-fn kill(db: &Db, ids: &[u64]) {
-    for id in ids {
-        db.run(format!("KILL {id}"));
-        let sql = format!("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID = {id}");
-        eventually("it is gone", || db.value::<u32>(&sql) == 0);
-    }
 }
 
 #[test]
@@ -33,7 +25,7 @@ fn a_connection_that_dies_while_held_is_replaced_unless_it_had_state() {
     let db = Db::new().with_table(0);
     let conn = db.pool(1).acquire().unwrap();
     let die_in_a_pause = || {
-        kill(&db, &[connection_id(&conn)]);
+        db.kill(&[connection_id(&conn)]);
         co::sleep(ms(100)).unwrap();
     };
     die_in_a_pause();
@@ -118,7 +110,7 @@ fn while_the_server_is_down_calls_fail_fast_and_connects_back_off() {
     let started = Instant::now();
     for _ in 0..500 {
         let error = pool.with_conn(|conn| conn.query_drop("SELECT 1")).unwrap_err();
-        assert!(error.kind() == ErrorKind::Unreachable && error.to_string().contains("refused"), "{error}");
+        assert!(error.kind() == ErrorKind::Unreachable && error.to_string().contains("cannot connect"), "{error}");
     }
     assert!(pool.stats().connect_failures <= 3 + started.elapsed().as_millis() as u64 / 20);
     db.server.restart();

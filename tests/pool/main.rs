@@ -14,5 +14,6 @@ mod shared_reads;
 mod statements;
 mod stats;
 mod support;
+mod transactions;
 mod types;
 mod waiting;

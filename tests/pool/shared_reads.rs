@@ -206,6 +206,18 @@ fn behind_a_proxy_that_cannot_pipeline_the_pool_falls_back_unaided() {
 }
 
 #[test]
+fn one_hiccup_at_connect_does_not_end_sharing() {
+    let db = Db::new().with_table(1);
+    let (relay, builder) = db.relayed();
+    let pool = builder.max_size(1).build().unwrap();
+    until_shared(&pool, READ);
+    let hiccup = relay.inject(Fault::drop_reply("SET NAMES"));
+    pool.retire();
+    until_shared(&pool, READ);
+    assert!(hiccup.is_triggered() && pool.stats().opened == 2);
+}
+
+#[test]
 fn a_distant_server_gets_many_batches_at_once() {
     let db = Db::new().with_table(500);
     let (relay, builder) = db.relayed();

@@ -38,6 +38,10 @@ impl Db {
     pub fn alone() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        if SOLE.process_id().is_none() {
+            // An earlier test failed while it was down.
+            SOLE.restart();
+        }
         Self { server: &SOLE, url: SOLE.create_database(), _turn: Some(turn) }
     }
 
@@ -84,6 +88,14 @@ impl Db {
         let relay = Relay::to(self.server.port());
         let builder = patient(&relay.url(&self.url));
         (relay, builder)
+    }
+
+    pub fn kill(&self, connection_ids: &[u64]) {
+        for id in connection_ids {
+            self.run(format!("KILL {id}"));
+            let sql = format!("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID = {id}");
+            eventually("it is gone", || self.value::<u32>(&sql) == 0);
+        }
     }
 
     pub fn counter(&self, name: &str) -> u64 {

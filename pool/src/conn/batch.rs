@@ -4,18 +4,22 @@ use std::time::Instant;
 
 use mysql_common::params::Params;
 
-use super::{Conn, borrow::Borrow};
-use crate::{Pool, Result, server::Request, sql::Verb, wire::Outcome};
+use super::{Conn, TransactionOptions, borrow::Borrow};
+use crate::{
+    Pool, Result,
+    server::Request,
+    sql::Verb,
+    wire::{MOST_PIPELINED_BYTES, Outcome},
+};
 
 const MOST_WRITES: usize = 256;
-/// Socket buffers always take this much, so a write never waits for a server that waits for us to read.
-const MOST_BYTES: usize = 32 << 10;
 
 impl Conn {
     /// Runs a prepared statement once for each set of parameters, and stops at the first error. Suspends.
     ///
     /// An `INSERT`, `UPDATE`, `DELETE` or `REPLACE` runs in a [transaction](Self::transaction), so that all of the
-    /// batch is applied or none, and many runs share a round trip. Afterwards [`Self::affected_rows`] is the total.
+    /// batch is applied or none. Many runs share a round trip, except in a transaction that was begun by SQL.
+    /// Afterwards [`Self::affected_rows`] is the total.
     pub fn exec_batch<P: Into<Params>>(&self, sql: impl AsRef<str>, params: impl IntoIterator<Item = P>) -> Result<()> {
         // The iterator is the user's code, which may use this connection, so it runs between borrows.
         let mut requests = params.into_iter().map(|params| {
@@ -26,12 +30,11 @@ impl Conn {
         let is_write = matches!(first.statement.traits.verb, Verb::Write);
         let run_all = |_: &Self| {
             let mut total = self.borrow()?.run(&self.pool, first)?.outcome;
-            let (mut window, mut bytes) = (Vec::new(), 0);
+            let (mut window, mut bytes) = (Vec::<Request>::new(), 0);
             for request in requests {
                 let request = request?;
-                if !window.is_empty()
-                    && (!is_write || window.len() == MOST_WRITES || bytes + request.bytes() > MOST_BYTES)
-                {
+                let is_full = window.len() == MOST_WRITES || bytes + request.bytes() > MOST_PIPELINED_BYTES;
+                if window.first().is_some_and(|first| !is_write || is_full || first.key != request.key) {
                     self.borrow()?.run_window(&self.pool, std::mem::take(&mut window), &mut total)?;
                     bytes = 0;
                 }
@@ -42,7 +45,8 @@ impl Conn {
             self.outcome.set(total);
             Ok(())
         };
-        if is_write { self.transaction(run_all) } else { run_all(self) }
+        let options = TransactionOptions { respects_autocommit: true, ..TransactionOptions::default() };
+        if is_write { self.attempt_transaction(options, run_all).0 } else { run_all(self) }
     }
 }
 
@@ -52,10 +56,10 @@ impl Borrow {
             *total = Outcome { affected_rows: total.affected_rows + outcome.affected_rows, ..outcome };
         };
         // Should one write end the transaction, those behind it must not commit by themselves.
-        let is_guarded = self.lease.as_ref().is_some_and(|link| link.wire.session().is_guarded);
-        let is_uniform = window.windows(2).all(|pair| pair[0].key == pair[1].key);
+        let may_pipeline =
+            self.lease.as_ref().is_some_and(|link| link.wire.pipelines && !link.wire.session().autocommits());
         let [first, rest @ ..] = &window[..] else { return Ok(()) };
-        if rest.is_empty() || !is_guarded || !is_uniform {
+        if rest.is_empty() || !may_pipeline {
             return window.into_iter().try_for_each(|request| self.run(pool, request).map(|reply| add(reply.outcome)));
         }
         self.check_usable(pool, &first.statement)?;

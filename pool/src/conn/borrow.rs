@@ -8,13 +8,13 @@ use std::{
 
 use may_swoole_runtime as co;
 
-use super::{interrupted, leftovers::Leftovers, transaction::Transaction};
+use super::{failure::check_interrupt, interrupted, leftovers::Leftovers, transaction::Transaction};
 use crate::{
     Error, ErrorKind, Pool, Result,
     generic::Borrower,
     server::{Lease, Link, Request, Server, Statement},
     shared::{self, Lanes},
-    sql::Verb,
+    sql::{Traits, Verb},
     wire::Reply,
 };
 
@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 pub(super) struct Borrow {
     pub line: &'static Location<'static>,
     /// `None` means the primary.
-    replica: Option<usize>,
+    pub replica: Option<usize>,
     has_read: bool,
     pub lease: Option<Lease>,
     pub leftovers: Leftovers,
@@ -78,19 +78,22 @@ impl Borrow {
     }
 
     pub fn run(&mut self, pool: &Pool, request: Request) -> Result<Reply> {
-        let asked = Instant::now();
         let request = Arc::new(request);
         self.check_usable(pool, &request.statement)?;
-        if self.lease.is_none()
-            && self.transaction.is_outside()
-            && let Some(result) = Lanes::read(self.server(pool), &request, asked, self.line)
-        {
-            self.server(pool).manager().activity.record_query(&request.statement, self.line, asked, Instant::now());
-            self.has_read = true;
-            return result.inspect(|reply| self.leftovers.note_shared_read(reply.row_count));
+        let (server, mut asked) = (self.server(pool), Instant::now());
+        if self.lease.is_none() && self.transaction.is_outside() && Lanes::admit(server, &request) {
+            if let Some(result) = Lanes::read(server, &request, asked, self.line) {
+                server.manager().activity.record_query(&request.statement, self.line, asked, Instant::now());
+                self.has_read = true;
+                return result.inspect(|reply| self.leftovers.note_shared_read(reply.row_count));
+            }
+            // It keeps its place in the queue, unless a stall has used up the time in which it may wait there.
+            if asked.elapsed() >= server.settings().acquire_timeout {
+                asked = Instant::now();
+            }
         }
 
-        let connector = self.server(pool).manager();
+        let connector = server.manager();
         let may_audition = request.statement.traits.shareable && connector.shares_reads();
         let reply = self.send(pool, &request, asked, async |link| {
             if may_audition && !request.statement.is_fit_to_share() && !link.wire.session().has_state() {
@@ -114,18 +117,19 @@ impl Borrow {
     ) -> Result<T> {
         let traits = request.statement.traits;
         let mut started = asked;
-        if self.lease.as_ref().is_some_and(|link| asked > link.last_used + PAUSE && link.wire.is_dead()) {
-            self.start(None, false, asked);
-            let error = self.lose(pool, Error::new(ErrorKind::ConnectionLost, "the server closed the connection"));
-            if !self.can_start_over() || traits.reads_diagnostics {
-                return Err(error);
-            }
+        if let Err(error) = self.check_alive(pool, asked)
+            && (!self.can_start_over() || traits.reads_diagnostics)
+        {
+            return Err(error);
         }
         let mut may_retry = traits.repeatable && !traits.reads_diagnostics;
         loop {
             if self.lease.is_none() {
                 self.bind(pool, started)?;
                 started = Instant::now();
+            }
+            if !traits.repeatable {
+                check_interrupt()?;
             }
             self.start(Some(&request.statement), !traits.repeatable, started);
             let result = self.drive(pool, async |borrow| {
@@ -135,9 +139,6 @@ impl Borrow {
                 link.make_ready(request).await?;
                 leftovers.hide(&mut link.wire, traits).await?;
                 transaction.catch_up(link, traits).await?;
-                link.wire.session_mut().changed |= traits.leaves_state;
-                // A reset would corrupt a prepared XA transaction on MariaDB.
-                link.wire.session_mut().spent |= matches!(traits.verb, Verb::Xa);
                 link.queue(request);
                 running.is_sent = true;
                 read(link).await
@@ -153,16 +154,25 @@ impl Borrow {
         }
     }
 
+    /// Gives up a held connection that the server has closed during a pause.
+    pub fn check_alive(&mut self, pool: &Pool, now: Instant) -> Result<()> {
+        if !self.lease.as_ref().is_some_and(|link| now > link.last_used + PAUSE && link.wire.is_dead()) {
+            return Ok(());
+        }
+        self.start(None, false, now);
+        Err(self.lose(pool, Error::new(ErrorKind::ConnectionLost, "the server closed the connection")))
+    }
+
     pub fn start(&mut self, statement: Option<&Arc<Statement>>, has_effects: bool, started: Instant) {
         let Some(link) = &self.lease else { return };
         let session = link.wire.session();
         let is_managed = !self.transaction.is_outside();
-        let is_uncommitted = is_managed || session.in_transaction() || !(session.autocommits() || session.is_guarded);
+        let is_uncommitted = is_managed || session.in_transaction() || session.borrower_defers_commit();
         let has_own_insert_id = session.has_insert_id && !self.leftovers.is_untouched();
         self.running = Some(Running {
             could_commit: has_effects && (!is_uncommitted || statement.is_none_or(|known| known.traits.may_commit)),
             relies_on_session: session.has_state()
-                || self.transaction.is_inside_raw_one()
+                || self.transaction.is_inside_raw_one
                 || (!is_managed && (session.in_transaction() || has_own_insert_id)),
             statement: statement.cloned(),
             started,
@@ -197,7 +207,7 @@ impl Borrow {
         if let Some(statement) = running.statement.as_ref().filter(|_| running.is_sent) {
             let connector = self.server(pool).manager();
             connector.activity.record_query(statement, self.line, running.started, now);
-            if matches!(statement.traits.verb, Verb::Ddl) {
+            if statement.traits.outdates_catalog {
                 connector.note_schema_change();
             }
         }
@@ -206,6 +216,11 @@ impl Borrow {
 
     pub fn check_usable(&mut self, pool: &Pool, statement: &Statement) -> Result<()> {
         self.end_abandoned(pool)?;
+        // Looking would overwrite what such a statement has come to read, and it can do no harm.
+        let Traits { verb, reads_diagnostics, may_commit, .. } = statement.traits;
+        if !reads_diagnostics || may_commit || verb == Verb::Write {
+            self.look_for_marker(pool)?;
+        }
         self.transaction.check_open(statement)?;
         self.check_session()
     }

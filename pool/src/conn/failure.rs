@@ -7,12 +7,25 @@ use may_swoole_runtime as co;
 use super::borrow::Borrow;
 use crate::{Error, ErrorKind, Pool, Result};
 
+/// "Got error during COMMIT" and "Query execution was interrupted" can both come after the commit point.
+const UNSURE_CODES: [u16; 2] = [1180, 1317];
+
 pub(crate) fn query_timeout(waited: Duration) -> Error {
     Error::new(ErrorKind::QueryTimeout, format!("the statement timed out after {waited:.0?}"))
 }
 
 pub(crate) fn interrupted(error: co::Error, started: Instant) -> Error {
     Error::from_wait(error, || query_timeout(started.elapsed()))
+}
+
+/// Keeps a statement from being sent when its wait is sure to fail, which would leave its outcome unknown.
+pub(super) fn check_interrupt() -> Result<()> {
+    let too_late = || Error::new(ErrorKind::QueryTimeout, "the time ran out before the statement was sent");
+    co::host::check_interrupt().map_err(|error| Error::from_wait(error, too_late))
+}
+
+fn outcome_unknown(cause: Error) -> Error {
+    cause.explain(ErrorKind::OutcomeUnknown, "outcome unknown, the statement may have been applied")
 }
 
 /// Whether the server refused a write because it is no longer the primary.
@@ -37,6 +50,9 @@ impl Borrow {
             self.conclude(pool);
             return error;
         }
+        let could_commit = self.running.as_ref().is_some_and(|running| running.is_sent && running.could_commit);
+        let is_unsure = could_commit && error.code().is_some_and(|code| UNSURE_CODES.contains(&code));
+        let error = if is_unsure { outcome_unknown(error) } else { error };
         if let Some(statement) = self.running.as_ref().and_then(|running| running.statement.as_ref()) {
             self.leftovers.note_failure(statement.traits);
         }
@@ -74,9 +90,7 @@ impl Borrow {
             self.server(pool).doubt_idle();
         }
         let error = match &running {
-            Some(running) if running.is_sent && running.could_commit => {
-                cause.explain(ErrorKind::OutcomeUnknown, "outcome unknown, the statement may have been applied")
-            }
+            Some(running) if running.is_sent && running.could_commit => outcome_unknown(cause),
             _ => cause,
         };
         if running.is_some_and(|running| running.relies_on_session) {

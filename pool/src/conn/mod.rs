@@ -2,6 +2,7 @@
 
 mod batch;
 mod borrow;
+mod commit;
 mod failure;
 mod leftovers;
 mod rows;
@@ -17,12 +18,13 @@ use std::{
 };
 
 use borrow::Borrow;
+pub(crate) use commit::ROLLBACK;
 pub(crate) use failure::{interrupted, query_timeout};
 use may_swoole_runtime as co;
 use mysql_common::params::Params;
 pub use rows::Rows;
 pub use transaction::Isolation;
-pub(crate) use transaction::{ROLLBACK, TransactionOptions};
+pub(crate) use transaction::TransactionOptions;
 
 use crate::{
     Error, ErrorKind, FromRow, Pool, Result, Row,
@@ -38,11 +40,12 @@ use crate::{
 /// from it: a tuple or `Vec` for `?`, [`params!`](crate::params) for `:name`, and `()` for none. All of them suspend.
 ///
 /// # Errors
-/// A statement that fails with [`ErrorKind::OutcomeUnknown`] may have been applied. After any other error it has
-/// committed nothing. One that times out or is cancelled is stopped on the server, and its transaction rolled back.
+/// A statement that fails with [`ErrorKind::OutcomeUnknown`] may have been applied. One that times out or is cancelled
+/// is stopped on the server, and its transaction rolled back. [`ErrorKind`] says what each other failure leaves.
 pub struct Conn {
     pub(crate) pool: Pool,
-    pub(crate) is_on_replica: bool,
+    /// As last seen, for when `borrow` is taken.
+    is_on_replica: Cell<bool>,
     /// Whether the innermost scope was declared `read_only`.
     pub(crate) is_read_only: Cell<bool>,
     /// Held for the length of a statement, which for [`Rows`] includes the caller's loop.
@@ -55,7 +58,7 @@ impl Conn {
     /// A handle that takes a connection only when it must.
     pub(crate) fn unbound(pool: Pool, replica: Option<usize>, line: &'static Location<'static>) -> Self {
         Self {
-            is_on_replica: replica.is_some(),
+            is_on_replica: replica.is_some().into(),
             is_read_only: false.into(),
             borrow: RefCell::new(Borrow::new(replica, line)),
             outcome: Cell::default(),
@@ -69,6 +72,13 @@ impl Conn {
         lease.last_used = Instant::now();
         conn.borrow.get_mut().lease = Some(lease);
         conn
+    }
+
+    pub(crate) fn is_on_replica(&self) -> bool {
+        if let Ok(borrow) = self.borrow.try_borrow() {
+            self.is_on_replica.set(borrow.replica.is_some());
+        }
+        self.is_on_replica.get()
     }
 
     /// The rows of a text statement. Of several result sets, those of the first.

@@ -134,6 +134,10 @@ impl<M: Manager> Pool<M> {
         self.0.ledger.lock().settings.max_size
     }
 
+    pub(crate) fn note_fallback(&self) {
+        self.0.ledger.lock().has_fallback = true;
+    }
+
     pub(crate) fn is_down(&self) -> bool {
         self.0.ledger.lock().outage().is_some()
     }

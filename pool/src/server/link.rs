@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Protocol, Request, connector::Credentials};
-use crate::{Error, ErrorKind, Result, wire::Connection};
+use crate::{Error, ErrorKind, Result, sql::Verb, wire::Connection};
 
 const TOO_MANY_PREPARED: u16 = 1461;
 
@@ -17,6 +17,8 @@ pub(crate) struct Link {
     pub tracks: bool,
     /// A statement with effects was left half read. It must run to its end, not be killed.
     pub must_drain: bool,
+    /// Statements keep the database and `sql_mode` that they were prepared under, and those may have changed since.
+    pub(super) has_outdated_prepared: bool,
     pub(super) origin: Origin,
     pub(super) restore_role: Option<String>,
     pub(super) limits: ServerLimits,
@@ -42,7 +44,8 @@ pub(super) struct ServerLimits {
 impl Link {
     /// Keeps the cache of prepared statements within its size. It may exceed it while they are in use.
     pub async fn trim_prepared(&mut self) -> Result<()> {
-        self.wire.trim_prepared(self.limits.kept_prepared).await
+        let keep = if std::mem::take(&mut self.has_outdated_prepared) { 0 } else { self.limits.kept_prepared };
+        self.wire.trim_prepared(keep).await
     }
 
     /// Does all that can fail, or needs a round trip, before `request` can be queued.
@@ -65,7 +68,7 @@ impl Link {
     }
 
     /// The server would hang up on a larger packet, and leave the caller unsure whether it ran.
-    pub fn check_size(&self, request: &Request) -> Result<()> {
+    fn check_size(&self, request: &Request) -> Result<()> {
         let (bytes, limit) = (request.bytes(), self.limits.max_packet);
         if bytes < limit {
             return Ok(());
@@ -87,7 +90,12 @@ impl Link {
 
     /// Queues a request that has passed [`Self::check_parameters`].
     pub fn queue(&mut self, request: &Request) {
-        self.wire.session_mut().used = true;
+        let (traits, session) = (request.statement.traits, self.wire.session_mut());
+        session.used = true;
+        session.changed |= traits.leaves_state;
+        // A reset would corrupt a prepared XA transaction on MariaDB.
+        session.spent |= traits.verb == Verb::Xa;
+        self.has_outdated_prepared |= traits.outdates_prepared;
         match request.statement.protocol {
             Protocol::Text => self.wire.queue_query(&request.statement.sql),
             Protocol::Prepared => self.wire.queue_execute(request.key, &request.values),

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use may_swoole_runtime::host;
+use may_swoole_runtime::{self as co, host};
 use mysql_common::prelude::FromRow;
 
 use super::{
@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    generic::Manager,
     wire::{Connection, Reply},
 };
 
@@ -36,6 +37,7 @@ const PIPELINING_RETRY: Duration = Duration::from_secs(60);
 pub(super) struct Findings {
     pipelines: AtomicBool,
     next_pipelining_trial: Schedule,
+    next_spare_trial: Schedule,
     shortest_round_trip_micros: AtomicU64,
     size_warning: Once,
 }
@@ -45,6 +47,7 @@ impl Findings {
         Self {
             pipelines: false.into(),
             next_pipelining_trial: Schedule::now(),
+            next_spare_trial: Schedule::now(),
             shortest_round_trip_micros: u64::MAX.into(),
             size_warning: Once::new(),
         }
@@ -66,6 +69,25 @@ impl Connector {
         Duration::from_micros(micros.unwrap_or(0))
     }
 
+    /// Repeats a failed trial when that is due, on a spare connection, as a steady pool opens none of its own.
+    pub(super) fn retry_pipelining(&self) {
+        let Findings { pipelines, next_pipelining_trial, next_spare_trial, .. } = &self.findings;
+        let now = Instant::now();
+        if pipelines.load(Relaxed) || !next_pipelining_trial.is_due(now) || !next_spare_trial.is_due(now) {
+            return;
+        }
+        next_spare_trial.postpone(PIPELINING_RETRY);
+        let Some(server) = self.server.upgrade() else { return };
+        host::background(move || {
+            let connector = server.manager();
+            if let Ok(Ok(link)) = co::timeout(server.settings().connect_timeout, || connector.connect())
+                && link.wire.pipelines
+            {
+                connector.retire_all();
+            }
+        });
+    }
+
     pub(super) fn base_settings(&self) -> String {
         let charset = self.target.charset.as_deref().unwrap_or("utf8mb4");
         let collate = self.target.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default();
@@ -77,9 +99,11 @@ impl Connector {
         let started = Instant::now();
         let mut wire = self.log_in(address, credentials).await?;
         let is_trial = self.findings.next_pipelining_trial.is_due(started);
-        if is_trial {
+        let patience = PIPELINING_PATIENCE + 2 * started.elapsed();
+        // Where it has worked before, one failure is more likely a hiccup than a new proxy.
+        let trials = if is_trial { 1 + u32::from(self.findings.pipelines.load(Relaxed)) } else { 0 };
+        for _ in 0..trials {
             wire.pipelines = true;
-            let patience = PIPELINING_PATIENCE + 2 * started.elapsed();
             if let Ok(Ok(link)) = tokio::time::timeout(patience, self.introduce(wire, origin())).await {
                 self.findings.pipelines.store(true, Relaxed);
                 return self.initialize(link).await;
@@ -118,7 +142,17 @@ impl Connector {
             .and_then(|(identity, own_id)| (own_id == u64::from(wire.id)).then_some(identity));
         let (tracks, limits) = (wire.can_track && armed.is_ok(), ServerLimits::default());
         let last_used = Instant::now();
-        Ok(Link { wire, last_used, tracks, must_drain: false, origin, restore_role, limits, can_reset: true })
+        Ok(Link {
+            wire,
+            last_used,
+            tracks,
+            must_drain: false,
+            has_outdated_prepared: false,
+            origin,
+            restore_role,
+            limits,
+            can_reset: true,
+        })
     }
 
     /// Runs the user's set-up, then reads the limits, which that may have changed.

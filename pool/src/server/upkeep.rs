@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use may_swoole_runtime::host;
 use mysql_common::constants::Command;
 use parking_lot::Mutex;
 
@@ -98,6 +99,7 @@ impl Connector {
         if self.is_writable_check_due(link) {
             self.check_writable(link).await?;
         }
+        self.retry_pipelining();
         self.look_at_catalog(link).await
     }
 
@@ -121,7 +123,15 @@ impl Connector {
         if history.changes == changes {
             self.inspections.catalog.postpone(CATALOG_INTERVAL.max(100 * started.elapsed()));
             self.statements.set_catalog(&catalog);
-            if history.last_seen.replace(catalog.clone()).is_some_and(|last| last != catalog) {
+            let last = history.last_seen.replace(catalog.clone());
+            if !catalog.hidden.is_empty() && last.as_ref().is_none_or(|last| last.hidden != catalog.hidden) {
+                host::warn(format_args!(
+                    "statements that name {:?} are slowed by a reset, because this account may not read their view or \
+                     trigger definitions: grant it SHOW VIEW and TRIGGER",
+                    catalog.hidden.iter().take(10).collect::<Vec<_>>()
+                ));
+            }
+            if last.is_some_and(|last| last != catalog) {
                 // What is new there may already have left state on any connection.
                 self.retire_all();
             }

@@ -16,12 +16,10 @@ use crate::{
     Result,
     generic::Borrower,
     server::{Lease, Request, Server},
-    wire::Reply,
+    wire::{MOST_PIPELINED_BYTES, Reply},
 };
 
 const MOST_READS: usize = 64;
-/// Socket buffers always take this much, so a write never waits for a server that waits for us to read.
-const MOST_BYTES: usize = 32 << 10;
 /// This many batches leave without delay. Further reads gather until one returns, which makes batches large exactly
 /// when there is load.
 const EAGER_BATCHES: usize = 2;
@@ -53,6 +51,10 @@ struct State {
 }
 
 impl Lanes {
+    pub fn admit(server: &Server, request: &Request) -> bool {
+        request.statement.is_fit_to_share() && server.manager().shares_reads() && request.bytes() <= SMALL_REQUEST
+    }
+
     /// Suspends until the read is answered, or returns `None` if the caller must run it alone.
     pub fn read(
         server: &Server,
@@ -60,9 +62,6 @@ impl Lanes {
         asked: Instant,
         line: &'static Location<'static>,
     ) -> Option<Result<Reply>> {
-        if !server.manager().shares_reads() || !request.statement.is_fit_to_share() || request.bytes() > SMALL_REQUEST {
-            return None;
-        }
         // Queued from inside the wait, which is where the caller's event loop is known.
         let answer = co::wait(async {
             let (answer, receiver) = oneshot::channel();
@@ -160,7 +159,7 @@ impl State {
         let mut bytes = 0;
         let fitting = self.queue.iter().take(if can_pipeline { self.batch_size } else { 1 }).take_while(|read| {
             bytes += read.request.bytes();
-            bytes <= MOST_BYTES
+            bytes <= MOST_PIPELINED_BYTES
         });
         let size = fitting.count();
         self.in_flight += 1;

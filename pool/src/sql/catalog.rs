@@ -1,6 +1,6 @@
 //! What the server's views, triggers and routines could do to a statement that reaches them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use mysql_common::{Row, Value};
 
@@ -20,6 +20,8 @@ pub(crate) struct Catalog {
     tables: HashMap<String, (Effects, Effects)>,
     functions: HashMap<String, Effects>,
     procedures: HashMap<String, Effects>,
+    /// The views, and the tables with triggers, whose definitions the user may not read.
+    pub hidden: BTreeSet<String>,
 }
 
 /// One row of [`Catalog::QUERY`].
@@ -57,7 +59,9 @@ impl Catalog {
             return Catalog::unknown();
         };
         // Objects use one another, so start from harmless and add effects until nothing changes.
-        let mut catalog = Catalog::default();
+        let is_hidden = |object: &&Object| object.definition.is_none() && matches!(&*object.kind, "VIEW" | "TRIGGER");
+        let hidden = objects.iter().filter(is_hidden).map(|object| object.name.clone()).collect();
+        let mut catalog = Catalog { hidden, ..Catalog::default() };
         for object in &objects {
             catalog.record(object, Findings::default());
         }

@@ -14,8 +14,13 @@ pub(crate) enum Verb {
     Select,
     /// `INSERT`, `UPDATE`, `DELETE` or `REPLACE`.
     Write,
-    /// `BEGIN`, `START TRANSACTION`, `COMMIT`, `ROLLBACK`, `SAVEPOINT` or `RELEASE`.
-    TransactionControl,
+    /// Also `START TRANSACTION`.
+    Begin,
+    Commit,
+    /// Of the whole transaction.
+    Rollback,
+    /// `SAVEPOINT`, `RELEASE` or `ROLLBACK TO`.
+    Savepoint,
     /// A change of the schema or of accounts. Not one of a temporary table.
     Ddl,
     Xa,
@@ -42,6 +47,10 @@ pub(crate) struct Traits {
     pub reads_diagnostics: bool,
     /// Could commit an open transaction, even if it fails.
     pub may_commit: bool,
+    /// Could change what a statement is prepared under, such as the database or `sql_mode`.
+    pub outdates_prepared: bool,
+    /// Could change which triggers, views and routines there are, or which of them are visible.
+    pub outdates_catalog: bool,
 }
 
 /// Classifies `sql` so that the answer holds under every `sql_mode` and server version.
@@ -80,6 +89,8 @@ impl Traits {
             sets_found_rows: self.sets_found_rows || other.sets_found_rows,
             reads_diagnostics: self.reads_diagnostics || other.reads_diagnostics,
             may_commit: self.may_commit || other.may_commit,
+            outdates_prepared: self.outdates_prepared || other.outdates_prepared,
+            outdates_catalog: self.outdates_catalog || other.outdates_catalog,
         }
     }
 }
@@ -89,10 +100,18 @@ struct Opening {
     verb: Verb,
     effects: Effects,
     may_commit: bool,
+    outdates_prepared: bool,
+    outdates_catalog: bool,
 }
 
 impl Opening {
-    const UNKNOWN: Opening = Opening { verb: Verb::Other, effects: Effects::UNKNOWN, may_commit: true };
+    const UNKNOWN: Opening = Opening {
+        verb: Verb::Other,
+        effects: Effects::UNKNOWN,
+        may_commit: true,
+        outdates_prepared: true,
+        outdates_catalog: false,
+    };
 
     fn of(mut tokens: Tokens<'_>) -> Opening {
         let first = tokens.find(|&token| token != Token::Symbol(b'(')).unwrap_or(END);
@@ -107,11 +126,12 @@ impl Opening {
             b"insert" | b"update" | b"delete" | b"replace" => (Verb::Write, Effects::ONCE, false),
             // On MariaDB, BEGIN also opens a compound statement.
             b"begin" if tokens.clone().all(|token| token == END || token.is("work")) => {
-                (Verb::TransactionControl, Effects::ONCE, true)
+                (Verb::Begin, Effects::ONCE, true)
             }
-            b"start" if tokens.peek().is("transaction") => (Verb::TransactionControl, Effects::ONCE, true),
-            b"commit" => (Verb::TransactionControl, Effects::ONCE, true),
-            b"rollback" | b"savepoint" | b"release" => (Verb::TransactionControl, Effects::ONCE, false),
+            b"start" if tokens.peek().is("transaction") => (Verb::Begin, Effects::ONCE, true),
+            b"commit" => (Verb::Commit, Effects::ONCE, true),
+            b"rollback" if !mentions(&["to"]) => (Verb::Rollback, Effects::ONCE, false),
+            b"rollback" | b"savepoint" | b"release" => (Verb::Savepoint, Effects::ONCE, false),
             b"create" | b"drop" if names_temporary_table(tokens.clone()) => (Verb::Other, Effects::STATE, false),
             b"create" | b"alter" | b"drop" | b"rename" | b"truncate" | b"grant" | b"revoke" => {
                 (Verb::Ddl, Effects::STATE, true)
@@ -124,9 +144,15 @@ impl Opening {
             b"set" if !set_may_commit(tokens.clone()) => (Verb::Other, Effects::STATE, false),
             b"use" | b"get" | b"handler" => (Verb::Other, Effects::STATE, false),
             _ if first.is("xa") || mentions(&["xa"]) => (Verb::Xa, Effects::UNKNOWN, true),
+            // A procedure restores the database and `sql_mode` as it returns.
+            b"call" => return Opening { outdates_prepared: false, ..Opening::UNKNOWN },
             _ => return Opening::UNKNOWN,
         };
-        Opening { verb, effects, may_commit }
+        let outdates_prepared = first.is("use") || (first.is("set") && !sets_only_user_variables(tokens.clone()));
+        let stored_code = ["trigger", "view", "function", "procedure", "package", "rename"];
+        let outdates_catalog =
+            verb == Verb::Ddl && (first.is_any(&["rename", "grant", "revoke"]) || mentions(&stored_code));
+        Opening { verb, effects, may_commit, outdates_prepared, outdates_catalog }
     }
 
     fn traits(self, found: Effects) -> Traits {
@@ -141,6 +167,8 @@ impl Opening {
             sets_found_rows: self.verb == Verb::Select || (self.verb == Verb::Other && (repeatable || self.may_commit)),
             reads_diagnostics: effects.has_any(Effects::DIAGNOSTICS),
             may_commit: self.may_commit,
+            outdates_prepared: self.outdates_prepared,
+            outdates_catalog: self.outdates_catalog,
         }
     }
 }
@@ -148,6 +176,14 @@ impl Opening {
 fn names_temporary_table(tokens: Tokens<'_>) -> bool {
     let mut words = tokens.skip_while(|token| token.is_any(&["or", "replace"]));
     words.next().is_some_and(|token| token.is("temporary")) && words.next().is_some_and(|token| token.is("table"))
+}
+
+/// Any comma counts as the start of an assignment, which errs on the safe side.
+fn sets_only_user_variables(mut tokens: Tokens<'_>) -> bool {
+    let mut starts_assignment = true;
+    tokens.all(|token| {
+        !std::mem::replace(&mut starts_assignment, token == Token::Symbol(b',')) || token == Token::UserVariable
+    })
 }
 
 fn set_may_commit(mut tokens: Tokens<'_>) -> bool {

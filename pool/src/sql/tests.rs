@@ -31,6 +31,20 @@ fn catalog(objects: &[(&str, &str, &str)]) -> Catalog {
 }
 
 #[test]
+fn only_some_statements_outdate_what_is_cached() {
+    let outdates = |sql| (traits(sql).outdates_prepared, traits(sql).outdates_catalog);
+    for sql in ["USE b", "SET sql_mode = ''", "SET @a = 1, NAMES latin1", "EXECUTE s"] {
+        assert_eq!(outdates(sql), (true, false), "{sql}");
+    }
+    for sql in ["CREATE DEFINER = a VIEW v AS SELECT 1", "DROP TRIGGER t", "ALTER TABLE a RENAME b", "GRANT r TO u"] {
+        assert_eq!(outdates(sql), (false, true), "{sql}");
+    }
+    for sql in ["SET @a = 1, @b = 2", "CALL p()", "TRUNCATE t", "CREATE TABLE t (a INT)", "SELECT 1"] {
+        assert_eq!(outdates(sql), (false, false), "{sql}");
+    }
+}
+
+#[test]
 fn ordinary_reads_are_shareable() {
     let statements = r#"SELECT * FROM users WHERE id = ? LIMIT 1;
         (select a from t) union all (select (b) from u where c in (1, 2) and not exists (select 1)) order by (1)
@@ -109,8 +123,10 @@ fn other_statements() {
     );
     check(Verb::Write, "S", "UPDATE t SET a = LAST_INSERT_ID(a + 1)\nUPDATE t SET a = (@a := a)");
     check(Verb::Write, "SD", "INSERT INTO t (a) VALUES (f(1))\nINSERT t SELECT f(a)");
-    check(Verb::TransactionControl, "C", "BEGIN\nbegin work;\nSTART TRANSACTION READ ONLY\nCOMMIT");
-    check(Verb::TransactionControl, "", "ROLLBACK\nROLLBACK TO a\nSAVEPOINT a\nRELEASE SAVEPOINT a");
+    check(Verb::Begin, "C", "BEGIN\nbegin work;\nSTART TRANSACTION READ ONLY");
+    check(Verb::Commit, "C", "COMMIT");
+    check(Verb::Rollback, "", "ROLLBACK\n/* c */ rollback work and chain");
+    check(Verb::Savepoint, "", "ROLLBACK TO a\nROLLBACK WORK TO SAVEPOINT a\nSAVEPOINT a\nRELEASE SAVEPOINT a");
     check(Verb::Ddl, "SC", "DROP TABLE temporary\nTRUNCATE t\nALTER TABLE t ADD a INT\nCREATE TABLE t LIKE u");
     check(Verb::Xa, "SDC", "XA START 'a'\nSET STATEMENT a = 1 FOR XA PREPARE 'a'");
     check(Verb::Other, "R", "SHOW TABLES\nSHOW CREATE TABLE t\nDESCRIBE t\nEXPLAIN SELECT 1");
@@ -167,7 +183,7 @@ fn stored_code_counts_transitively() {
 fn an_unknown_catalog_suspects_every_table() {
     check(&Catalog::unknown(), Verb::Select, "SD", "SELECT a FROM t\nTABLE t");
     check(&Catalog::unknown(), Verb::Write, "SD", "UPDATE t SET a = 1\nINSERT t VALUES (1)");
-    check(&Catalog::unknown(), Verb::TransactionControl, "C", "COMMIT");
+    check(&Catalog::unknown(), Verb::Commit, "C", "COMMIT");
 }
 
 #[test]

@@ -18,6 +18,10 @@ use super::{
 };
 use crate::Result;
 
+/// How many bytes of commands may go out before any reply is read. Socket buffers always take this much, so a write
+/// never waits for a server that waits for us to read.
+pub(crate) const MOST_PIPELINED_BYTES: usize = 32 << 10;
+
 /// The whole answer to one statement.
 #[derive(Default)]
 pub(crate) struct Reply {
@@ -240,7 +244,7 @@ impl Connection {
         self.decoder.row(self.framing.packet()).inspect_err(|_| self.is_broken = true)
     }
 
-    pub async fn flush(&mut self) -> Result<()> {
+    async fn flush(&mut self) -> Result<()> {
         self.framing.flush(&mut self.transport).await.inspect_err(|_| self.is_broken = true)
     }
 }

@@ -23,7 +23,6 @@ pub(crate) struct Session {
     pub is_guarded: bool,
     autocommit_off: bool,
     in_transaction: bool,
-    transaction_is_implicit: bool,
     has_characteristics: bool,
     has_locked_tables: bool,
 }
@@ -46,7 +45,6 @@ impl Session {
             let text = entry.data_ref().get(1..).unwrap_or_default();
             match entry.data_type() {
                 SessionStateType::SESSION_TRACK_TRANSACTION_STATE => {
-                    self.transaction_is_implicit = text.starts_with(b"I");
                     self.has_locked_tables = text.contains(&b'L');
                 }
                 SessionStateType::SESSION_TRACK_TRANSACTION_CHARACTERISTICS => {
@@ -63,9 +61,13 @@ impl Session {
         self.in_transaction
     }
 
-    /// Whether a transaction that `BEGIN` opened is still open, and not one that took its place after a commit.
-    pub fn in_explicit_transaction(&self) -> bool {
-        self.in_transaction && !self.transaction_is_implicit
+    /// Whether the borrower has asked that its statements wait for its own `COMMIT`.
+    pub fn borrower_defers_commit(&self) -> bool {
+        self.autocommit_off && !self.is_guarded
+    }
+
+    pub fn has_locked_tables(&self) -> bool {
+        self.has_locked_tables
     }
 
     pub fn autocommits(&self) -> bool {

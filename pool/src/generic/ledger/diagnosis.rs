@@ -45,8 +45,10 @@ impl<C, W> Ledger<C, W> {
         if self.is_closed {
             return Some(closed_error());
         }
-        if self.growth.failure.as_ref().is_some_and(|failure| now < failure.trusted_until) && self.size() == 0 {
-            return self.outage().cloned();
+        if let (Some(error), Some(failure)) = (self.outage(), &self.growth.failure)
+            && now < failure.trusted_until
+        {
+            return Some(error.clone());
         }
         if self.waiters.len() >= self.settings.max_waiters {
             return Some(Error::new(ErrorKind::Overloaded, format!("the queue is full: {}", self.describe(now))));

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Entry, Job, Ledger, closed_error};
-use crate::{Error, Result, timing::later};
+use crate::{Error, ErrorKind, Result, timing::later};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
@@ -30,9 +30,12 @@ pub(super) struct Failure {
 pub(in crate::generic) type Opened<C> = (C, Duration);
 
 impl<C, W> Ledger<C, W> {
-    /// The last connect failure, if the pool has no connection left either.
+    /// The last connect failure, if no open connection gives reason to hope either.
     pub fn outage(&self) -> Option<&Error> {
-        self.growth.failure.as_ref().filter(|_| self.size() == 0).map(|failure| &failure.error)
+        let error = &self.growth.failure.as_ref()?.error;
+        // Borrowed connections may be as dead as the server, but a failure to connect alone does not show that.
+        let loans_look_dead = error.kind() == ErrorKind::Unreachable && (self.has_fallback || self.last_one_died);
+        (self.size() == 0 || (self.idle.is_empty() && loans_look_dead)).then_some(error)
     }
 
     pub fn start_fill(&mut self, size: usize, now: Instant) {
@@ -72,7 +75,7 @@ impl<C, W> Ledger<C, W> {
         match &self.growth.failure {
             _ if self.is_closed => return,
             Some(failure) if now < failure.retry_at => return,
-            Some(failure) if now < failure.trusted_until && self.size() == 0 => wanted = 1,
+            Some(failure) if now < failure.trusted_until && self.outage().is_some() => wanted = 1,
             _ => {}
         }
         while self.connecting < wanted.min(1 + self.growth.extra_connects) && self.places_taken() < max_size {
@@ -102,14 +105,13 @@ impl<C, W> Ledger<C, W> {
 
     fn back_off(&mut self, error: Error, took: Duration, now: Instant) {
         self.counts.connect_failures += 1;
-        // While other connections live, waiters can still be served by them.
-        if self.size() == 0 {
-            self.fail_waiters(&error);
-        }
         let earlier = self.growth.failure.as_ref();
         let backoff = earlier.map_or(FIRST_BACKOFF, |failure| LONGEST_BACKOFF.min(failure.backoff * 2));
         let retry_at = now + backoff;
         let failure = Failure { error, backoff, retry_at, trusted_until: retry_at + took };
         self.growth = Growth { failure: Some(failure), ..Growth::default() };
+        if let Some(error) = self.outage().cloned() {
+            self.fail_waiters(&error);
+        }
     }
 }

@@ -80,6 +80,10 @@ pub(super) struct Ledger<C, W> {
     generation: u64,
     next_ticket: u64,
     is_closed: bool,
+    /// Whether callers have another pool to turn to, so that failing them is better than making them wait.
+    pub has_fallback: bool,
+    /// Whether a connection has been found dead or broken since one last proved itself.
+    last_one_died: bool,
     counts: Stats,
     acquire_times: Recorder,
     hold_times: Recorder,
@@ -102,6 +106,8 @@ impl<C, W> Ledger<C, W> {
             generation: 0,
             next_ticket: 0,
             is_closed: false,
+            has_fallback: false,
+            last_one_died: false,
             counts: Stats::default(),
             acquire_times: Recorder::new(now),
             hold_times: Recorder::new(now),
@@ -217,6 +223,7 @@ impl<C, W> Ledger<C, W> {
         if now >= entry.expires {
             return self.discard(entry, CloseReason::Lifetime);
         }
+        self.last_one_died = false;
         entry.check_due = later(now, entry.heartbeat);
         if let Some(Waiter { ticket: Ticket(asked, _), borrower, mailbox }) = self.waiters.pop_front() {
             let loan = self.lend(entry, borrower, asked, now);
@@ -254,6 +261,7 @@ impl<C, W> Ledger<C, W> {
 
     fn discard(&mut self, entry: Box<Entry<C>>, reason: CloseReason) {
         self.closing += 1;
+        self.last_one_died |= matches!(reason, CloseReason::Dead | CloseReason::Broken);
         self.counts.closed.count(reason);
         self.jobs.push(Job::Close(entry));
     }
