@@ -10,6 +10,8 @@ pub use may_swoole_runtime as co;
 
 /// The manual.
 pub mod guide {
+    #[doc = include_str!("../docs/runtime.md")]
+    pub mod runtime {}
     #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/pool.md")]
     pub mod pool {}
