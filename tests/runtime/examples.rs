@@ -15,6 +15,10 @@ mod http_client;
 #[allow(dead_code)]
 #[path = "../../examples/redis_client.rs"]
 mod redis_client;
+#[cfg(feature = "pool")]
+#[allow(dead_code)]
+#[path = "../../examples/redis_pool.rs"]
+mod redis_pool;
 
 #[test]
 fn reqwest_has_a_hundred_requests_in_flight_on_one_worker() {
@@ -37,8 +41,8 @@ fn reqwest_has_a_hundred_requests_in_flight_on_one_worker() {
     server.join().unwrap();
 }
 
-#[test]
-fn redis_serves_a_hundred_coroutines_on_one_worker() {
+/// The URL of a new Redis server, which ends with the guard.
+fn start_redis() -> (String, impl Sized) {
     let folder = tempfile::tempdir().unwrap();
     let socket = folder.path().join("redis.sock");
     let server = Command::new("redis-server")
@@ -48,10 +52,28 @@ fn redis_serves_a_hundred_coroutines_on_one_worker() {
         .stdout(Stdio::null())
         .spawn()
         .expect("this test needs redis-server");
-    let _server = scopeguard::guard(server, |mut server| drop((server.kill(), server.wait())));
+    let server = scopeguard::guard(server, |mut server| drop((server.kill(), server.wait())));
     until(|| UnixStream::connect(&socket).is_ok());
+    (format!("unix://{}", socket.display()), (server, folder))
+}
 
-    let mut counts = co::run(|| redis_client::count_visits(&format!("unix://{}", socket.display()))).unwrap().unwrap();
+#[cfg(feature = "pool")]
+#[test]
+fn a_redis_pool_serves_a_hundred_coroutines_over_two_runs() {
+    let (url, _server) = start_redis();
+    let pool = redis_pool::connect(&url).unwrap();
+    for _ in 0..2 {
+        let mut jobs = co::run(|| redis_pool::work_queue(&pool)).unwrap().unwrap();
+        jobs.sort_unstable();
+        assert_eq!(jobs, Vec::from_iter(0..100));
+    }
+    assert!(pool.stats().opened <= 8);
+}
+
+#[test]
+fn redis_serves_a_hundred_coroutines_on_one_worker() {
+    let (url, _server) = start_redis();
+    let mut counts = co::run(|| redis_client::count_visits(&url)).unwrap().unwrap();
     counts.sort_unstable();
     assert_eq!(counts, Vec::from_iter(1..=100));
 }
