@@ -1,0 +1,12 @@
+//! The tables of workloads.
+
+mod generic_pool;
+mod results;
+mod runtime;
+mod statements;
+
+use crate::workload::Workload;
+
+pub fn all() -> impl Iterator<Item = Workload> {
+    [runtime::ALL, generic_pool::ALL, results::ALL, statements::ALL].into_iter().flatten().copied()
+}
