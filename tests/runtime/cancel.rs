@@ -12,7 +12,7 @@ fn cancel_fails_every_kind_of_wait() {
         || co::WaitGroup::new(1).wait(),
         || co::Barrier::new().clone().wait(),
         || co::join(co::parent_id()),
-        || co::blocking(|| thread::sleep(ms(300))),
+        || co::blocking(|| thread::sleep(LONG)),
     ];
     run(|| {
         for wait in waits {
