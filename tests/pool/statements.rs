@@ -110,6 +110,39 @@ fn a_batch_is_applied_whole_or_not_at_all() {
     let with_short_set = [vec![4000, 0], vec![4001, 0], vec![4002, 0], vec![4003]];
     assert_eq!(conn.exec_batch(insert, with_short_set).unwrap_err().kind(), ErrorKind::Usage);
     assert_eq!(db.value::<(u32, u32)>("SELECT COUNT(*), MAX(id) FROM t"), (1000, 1000));
+
+    let renumber = "UPDATE t SET id = ? WHERE id = ?";
+    conn.exec_batch(renumber, (1..=500).map(|id| (id + 1000, id))).unwrap();
+    assert_eq!(conn.affected_rows(), 500);
+    assert_eq!(
+        conn.exec_batch(renumber, (501..=900).map(|id| (id + 1000 - id / 700 * 600, id))).unwrap_err().code(),
+        Some(1062)
+    );
+    assert_eq!(db.value::<(u32, u32)>("SELECT MIN(id), MAX(id) FROM t"), (501, 1500));
+}
+
+#[test]
+fn a_batch_keeps_values_of_mixed_types_apart() {
+    use may_swoole::pool::Value::{self, *};
+    let db = Db::new();
+    db.run("CREATE TABLE m (id INT AUTO_INCREMENT PRIMARY KEY, v VARCHAR(30))");
+    let conn = db.pool(1).acquire().unwrap();
+    let values = [
+        NULL,
+        NULL,
+        Int(-1),
+        UInt(u64::MAX),
+        Int(-2),
+        Float(0.5),
+        Double(0.25),
+        NULL,
+        Value::from("a"),
+        NULL,
+        Value::from(""),
+    ];
+    conn.exec_batch("INSERT INTO m (v) VALUES (?)", values.map(|value| (value,))).unwrap();
+    let stored: String = db.value("SELECT GROUP_CONCAT(IFNULL(v, 'null') ORDER BY id) FROM m");
+    assert_eq!(stored, "null,null,-1,18446744073709551615,-2,0.5,0.25,null,a,null,");
 }
 
 #[test]

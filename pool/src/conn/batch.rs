@@ -1,8 +1,8 @@
 //! One write with many sets of parameters.
 
-use std::time::Instant;
+use std::{mem::discriminant, time::Instant};
 
-use mysql_common::params::Params;
+use mysql_common::{Value, params::Params};
 
 use super::{Conn, TransactionOptions, borrow::Borrow};
 use crate::{
@@ -12,13 +12,14 @@ use crate::{
     wire::{MOST_PIPELINED_BYTES, Outcome},
 };
 
-const MOST_WRITES: usize = 256;
+const MOST_WRITES: usize = 1024;
 
 impl Conn {
     /// Runs a prepared statement once for each set of parameters, and stops at the first error. Suspends.
     ///
     /// An `INSERT`, `UPDATE`, `DELETE` or `REPLACE` runs in a [transaction](Self::transaction), so that all of the
-    /// batch is applied or none. Many runs share a round trip, except in a transaction that was begun by SQL.
+    /// batch is applied or none. Many runs share a round trip, except that in a transaction begun by SQL
+    /// only inserts into MariaDB do.
     /// Afterwards [`Self::affected_rows`] is the total.
     pub fn exec_batch<P: Into<Params>>(&self, sql: impl AsRef<str>, params: impl IntoIterator<Item = P>) -> Result<()> {
         // The iterator is the user's code, which may use this connection, so it runs between borrows.
@@ -55,6 +56,13 @@ impl Borrow {
         let mut add = |outcome: Outcome| {
             *total = Outcome { affected_rows: total.affected_rows + outcome.affected_rows, ..outcome };
         };
+        if self.lease.as_ref().is_some_and(|link| link.wire.can_execute_in_bulk) && suits_bulk(&window) {
+            let bulk = window.into_iter().reduce(|mut bulk, request| {
+                bulk.more_values.push(request.values);
+                bulk
+            });
+            return bulk.map_or(Ok(()), |bulk| self.run(pool, bulk).map(|reply| add(reply.outcome)));
+        }
         // Should one write end the transaction, those behind it must not commit by themselves.
         let may_pipeline =
             self.lease.as_ref().is_some_and(|link| link.wire.pipelines && !link.wire.session().autocommits());
@@ -83,4 +91,18 @@ impl Borrow {
         outcomes.into_iter().for_each(add);
         Ok(())
     }
+}
+
+/// A bulk command states each parameter's type once, and MariaDB takes it for some statements only.
+fn suits_bulk(window: &[Request]) -> bool {
+    let Some(first) = window.first() else { return false };
+    let has_one_type = |place: usize| {
+        let values = window.iter().map(|request| &request.values[place]).filter(|value| **value != Value::NULL);
+        let mut types = values.map(discriminant);
+        types.next().is_none_or(|first| types.all(|other| other == first))
+    };
+    first.statement.traits.is_plain_insert
+        && !first.values.is_empty()
+        && window.iter().all(|request| request.values.len() == first.values.len())
+        && (0..first.values.len()).all(has_one_type)
 }

@@ -95,9 +95,14 @@ impl Link {
         session.changed |= traits.leaves_state;
         // A reset would corrupt a prepared XA transaction on MariaDB.
         session.spent |= traits.verb == Verb::Xa;
+        session.may_have_changed_database |= traits.outdates_prepared || traits.may_commit;
         self.has_outdated_prepared |= traits.outdates_prepared;
         match request.statement.protocol {
             Protocol::Text => self.wire.queue_query(&request.statement.sql),
+            Protocol::Prepared if !request.more_values.is_empty() => {
+                let rows = std::iter::once(&request.values).chain(&request.more_values);
+                self.wire.queue_bulk_execute(request.key, rows.cloned().collect());
+            }
             Protocol::Prepared => self.wire.queue_execute(request.key, &request.values),
         }
     }

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The last variable makes turning the trackers off a change that they report.
-pub(super) const ARM_TRACKERS: &str = "SET session_track_state_change=ON, session_track_schema=ON, \
+pub(super) const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
     session_track_transaction_info=CHARACTERISTICS, session_track_system_variables=\
     'session_track_state_change,session_track_transaction_info,session_track_system_variables'";
 pub(super) const IS_READ_ONLY: &str = "@@read_only OR @@innodb_read_only";
@@ -124,7 +124,8 @@ impl Connector {
     async fn introduce(&self, mut wire: Connection, mut origin: Origin) -> Result<Link> {
         let (base, identity) = (self.base_settings(), kill::identity_query(wire.id));
         let role = if wire.is_mariadb { "SELECT CURRENT_ROLE()" } else { "SELECT NULL /*!80000 , CURRENT_ROLE() */" };
-        let [base, role, armed, identity] = ask(&mut wire, [&base, role, ARM_TRACKERS, &identity]).await?;
+        let [base, role, armed, identity] =
+            ask(&mut wire, [&base, role, &format!("SET {TRACKERS}"), &identity]).await?;
         let (base, role) = (base?, role?);
         if base.ends_with_set || !role.ends_with_set || armed.as_ref().is_ok_and(|reply| reply.ends_with_set) {
             return Err(Error::new(ErrorKind::ConnectionLost, "the server answers out of order"));

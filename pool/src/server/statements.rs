@@ -85,6 +85,10 @@ impl Statement {
         self.traits.shareable && self.credit.load(Relaxed) > 0 && self.stalls.load(Relaxed) == 0
     }
 
+    pub fn is_untried(&self) -> bool {
+        self.credit.load(Relaxed) == 0
+    }
+
     pub fn note_fit(&self) {
         if self.credit.load(Relaxed) < MOST_CREDIT {
             self.credit.fetch_add(1, Relaxed);
@@ -127,6 +131,8 @@ pub(crate) struct Request {
     /// Names the prepared statement that it needs in each connection's cache.
     pub key: u64,
     pub values: Vec<Value>,
+    /// Further sets of parameters, for a server that takes them all in one command.
+    pub more_values: Vec<Vec<Value>>,
     /// How many of its rows the caller wants.
     pub keep: u64,
 }
@@ -135,7 +141,7 @@ impl Request {
     pub fn new(statement: Arc<Statement>, params: Params, keep: u64) -> Result<Self> {
         let values = params.into_values(Some(&statement.parameter_names));
         let values = values.map_err(|error| Error::foreign(ErrorKind::Usage, error.into()))?;
-        Ok(Self { key: statement.key_for(&values), values, statement, keep })
+        Ok(Self { key: statement.key_for(&values), values, more_values: Vec::new(), statement, keep })
     }
 
     /// The size of its packet, or a little more.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     Connector, Link,
-    setup::{ARM_TRACKERS, IS_READ_ONLY, only_row},
+    setup::{IS_READ_ONLY, TRACKERS, only_row},
 };
 use crate::{Error, ErrorKind, Result, conn::ROLLBACK, generic::Condition, sql::Catalog};
 
@@ -162,19 +162,19 @@ impl Connector {
         }
         self.activity.resets.fetch_add(1, Relaxed);
         let wire = &mut link.wire;
+        let may_have_changed_database = wire.session().may_have_changed_database;
         wire.slip_in_command(Command::COM_RESET_CONNECTION, "").await?;
         // A reset keeps the borrower's role and database, and turns the trackers off.
-        wire.slip_in(&self.base_settings()).await?;
+        let trackers = if link.tracks { format!(", {TRACKERS}") } else { String::new() };
+        wire.slip_in(&(self.base_settings() + &trackers)).await?;
         if let Some(restore_role) = &link.restore_role {
             wire.slip_in(restore_role).await?;
         }
         match &self.target.database {
+            _ if !may_have_changed_database => {}
             Some(database) => wire.slip_in_command(Command::COM_INIT_DB, database).await?,
             None if only_row(wire.query("SELECT DATABASE() IS NULL").await?)? => {}
             None => return cannot_reset("a connection cannot go back to having no database"),
-        }
-        if link.tracks {
-            wire.slip_in(ARM_TRACKERS).await?;
         }
         // An error does not stop the commands behind it, so the user's statements wait for the verdict.
         for sql in &self.options.init {

@@ -32,9 +32,9 @@ struct Batch<'a> {
 }
 
 /// Returns whether the batch took longer than one fast read may. Reads that it has not answered are declined.
-pub(super) async fn run(connector: &Connector, link: &mut Link, reads: Vec<Read>) -> bool {
+pub(super) async fn run(connector: &Connector, link: &mut Link, reads: Vec<Read>, mut tick: Pin<&mut Sleep>) -> bool {
     link.last_used = Instant::now();
-    let tick = pin!(tokio::time::sleep_until((link.last_used + fast_limit(connector)).into()));
+    tick.as_mut().reset((link.last_used + fast_limit(connector)).into());
     let mut batch = Batch { connector, link, reads, tick, has_progressed: false, silent_ticks: 0, was_late: false };
     if batch.prepare().await.is_some() {
         batch.execute().await;

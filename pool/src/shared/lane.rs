@@ -3,13 +3,17 @@
 use std::{
     collections::VecDeque,
     panic::Location,
+    pin::Pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use may_swoole_runtime::{self as co, host};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Notify, oneshot};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::Sleep,
+};
 
 use super::{Read, SMALL_REQUEST, batch};
 use crate::{
@@ -48,6 +52,8 @@ struct State {
     last_departure: Instant,
     batch_size: usize,
     late_streak: u32,
+    /// Putting off a running timer is free, where starting one costs tokio a system call.
+    spare_timers: Vec<Pin<Box<Sleep>>>,
 }
 
 impl Lanes {
@@ -88,6 +94,7 @@ impl Lanes {
                 last_departure: now,
                 batch_size: MOST_READS,
                 late_streak: 0,
+                spare_timers: Vec::new(),
             };
             lanes.push_mut(Arc::new(Lane { event_loop, state: Mutex::new(state), changed: Notify::new() })).clone()
         })
@@ -116,14 +123,18 @@ impl Lane {
             let Some(mut lease) = self.wait_for_turn(&server).await else {
                 return self.state.lock().queue.clear();
             };
-            let (reads, has_more) = self.state.lock().depart(lease.wire.pipelines);
+            let (reads, has_more, timer) = {
+                let mut state = self.state.lock();
+                (state.depart(lease.wire.pipelines), !state.queue.is_empty(), state.spare_timers.pop())
+            };
             if has_more {
                 self.clone().start_gathering(server.clone());
             }
             let size = reads.len();
-            let was_late = batch::run(server.manager(), &mut lease, reads).await;
+            let mut timer = timer.unwrap_or_else(|| Box::pin(tokio::time::sleep(GATHERING)));
+            let was_late = batch::run(server.manager(), &mut lease, reads, timer.as_mut()).await;
             drop(lease);
-            self.state.lock().arrive(size, was_late);
+            self.state.lock().arrive(size, was_late, timer);
             self.changed.notify_waiters();
         });
     }
@@ -154,8 +165,7 @@ impl Lane {
 }
 
 impl State {
-    /// Takes the next batch, and tells whether reads are left.
-    fn depart(&mut self, can_pipeline: bool) -> (Vec<Read>, bool) {
+    fn depart(&mut self, can_pipeline: bool) -> Vec<Read> {
         let mut bytes = 0;
         let fitting = self.queue.iter().take(if can_pipeline { self.batch_size } else { 1 }).take_while(|read| {
             bytes += read.request.bytes();
@@ -164,10 +174,11 @@ impl State {
         let size = fitting.count();
         self.in_flight += 1;
         self.last_departure = Instant::now();
-        (self.queue.drain(..size).collect(), !self.queue.is_empty())
+        self.queue.drain(..size).collect()
     }
 
-    fn arrive(&mut self, size: usize, was_late: bool) {
+    fn arrive(&mut self, size: usize, was_late: bool, timer: Pin<Box<Sleep>>) {
+        self.spare_timers.push(timer);
         self.in_flight -= 1;
         if !was_late {
             self.batch_size = self.batch_size.max(MOST_READS.min(size + size.div_ceil(4)));

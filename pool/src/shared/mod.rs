@@ -47,11 +47,17 @@ fn leaves_no_trace(reply: &Reply, link: &Link) -> bool {
 
 /// Reads the reply to a read that runs alone, and notes whether it could be shared next time.
 pub(crate) async fn audition(connector: &Connector, link: &mut Link, request: &Request) -> Result<Reply> {
+    let (started, limit) = (Instant::now(), fast_limit(connector));
     let (result, is_fast) = {
         let mut reply = std::pin::pin!(link.wire.reply(request.keep));
-        match tokio::time::timeout(fast_limit(connector), &mut reply).await {
-            Ok(result) => (result, true),
-            Err(_) => (reply.await, false),
+        // Most statements pass by the clock. A timer costs a system call, so it is for those that did not.
+        if request.statement.is_untried() {
+            (reply.await, started.elapsed() <= limit)
+        } else {
+            match tokio::time::timeout(limit, &mut reply).await {
+                Ok(result) => (result, true),
+                Err(_) => (reply.await, false),
+            }
         }
     };
     match &result {

@@ -51,6 +51,8 @@ pub(crate) struct Traits {
     pub outdates_prepared: bool,
     /// Could change which triggers, views and routines there are, or which of them are visible.
     pub outdates_catalog: bool,
+    /// An `INSERT` or `REPLACE` with no `SELECT` in it.
+    pub is_plain_insert: bool,
 }
 
 /// Classifies `sql` so that the answer holds under every `sql_mode` and server version.
@@ -63,6 +65,7 @@ pub(crate) fn classify(sql: &str, catalog: &Catalog) -> Traits {
 
 fn classify_reading(tokens: Tokens<'_>, catalog: &Catalog) -> Option<Traits> {
     let found = scan(tokens.clone(), Source::Statement, catalog)?;
+    let is_plain_insert = tokens.peek().is_any(&["insert", "replace"]) && !found.selects && !found.is_ambiguous;
     let mut opening = Opening::of(tokens);
     if found.is_ambiguous && opening.verb != Verb::Xa {
         opening = Opening::UNKNOWN;
@@ -71,7 +74,7 @@ fn classify_reading(tokens: Tokens<'_>, catalog: &Catalog) -> Option<Traits> {
     }
     let reaches_unknown = catalog.is_unknown() && (found.reaches_table || found.writes);
     let traits = opening.traits(if reaches_unknown { found.effects | Effects::UNKNOWN } else { found.effects });
-    Some(Traits { sets_found_rows: traits.sets_found_rows || found.selects, ..traits })
+    Some(Traits { sets_found_rows: traits.sets_found_rows || found.selects, is_plain_insert, ..traits })
 }
 
 impl Traits {
@@ -90,6 +93,7 @@ impl Traits {
             reads_diagnostics: self.reads_diagnostics || other.reads_diagnostics,
             may_commit: self.may_commit || other.may_commit,
             outdates_prepared: self.outdates_prepared || other.outdates_prepared,
+            is_plain_insert: self.is_plain_insert && other.is_plain_insert,
             outdates_catalog: self.outdates_catalog || other.outdates_catalog,
         }
     }
@@ -169,6 +173,7 @@ impl Opening {
             may_commit: self.may_commit,
             outdates_prepared: self.outdates_prepared,
             outdates_catalog: self.outdates_catalog,
+            is_plain_insert: false,
         }
     }
 }

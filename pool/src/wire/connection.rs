@@ -4,8 +4,8 @@ use std::{pin::Pin, task::Context, task::Waker};
 
 use mysql_common::{
     Row, Value,
-    constants::{Command, MAX_PAYLOAD_LEN},
-    packets::{ComStmtClose, ComStmtExecuteRequestBuilder, ComStmtSendLongData},
+    constants::{Command, MAX_PAYLOAD_LEN, StmtBulkExecuteFlags},
+    packets::{ComStmtBulkExecuteRequest, ComStmtClose, ComStmtExecuteRequestBuilder, ComStmtSendLongData},
 };
 use tokio::io::AsyncWrite;
 
@@ -45,6 +45,7 @@ pub(crate) struct Connection {
     pub id: u32,
     pub is_mariadb: bool,
     pub can_track: bool,
+    pub can_execute_in_bulk: bool,
     /// Whether a command may be sent before the one ahead of it is answered.
     pub pipelines: bool,
 }
@@ -59,6 +60,7 @@ impl Connection {
             id,
             is_mariadb: false,
             can_track: false,
+            can_execute_in_bulk: false,
             pipelines: false,
         }
     }
@@ -122,6 +124,14 @@ impl Connection {
             }
         }
         self.framing.queue_packet(&request);
+        self.decoder.awaited.push_back(Awaited::Execute(key));
+    }
+
+    /// As [`Self::queue_execute`], for sets of parameters that are all of the same types.
+    pub fn queue_bulk_execute(&mut self, key: u64, rows: Vec<Vec<Value>>) {
+        let id = self.decoder.prepared.peek(&key).expect("the statement is prepared").id;
+        let request = ComStmtBulkExecuteRequest::new(id, StmtBulkExecuteFlags::SEND_TYPES_TO_SERVER, rows);
+        self.framing.queue_packet(&request.expect("the sets are of one length"));
         self.decoder.awaited.push_back(Awaited::Execute(key));
     }
 

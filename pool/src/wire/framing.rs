@@ -1,6 +1,7 @@
 //! Packets to bytes and back. Buffers grow with the bytes that arrive, never with a length that the peer announces.
 
 use bytes::BytesMut;
+use mysql_common::constants::MAX_PAYLOAD_LEN;
 use mysql_common::proto::{
     MySerialize,
     codec::{ChunkDecoder, ChunkInfo, packet_to_chunks},
@@ -12,6 +13,7 @@ use crate::Result;
 
 /// The protocol's own limit.
 pub(super) const LARGEST_PACKET: usize = 1 << 30;
+const HEADER: usize = 4;
 const READ_SIZE: usize = 32 << 10;
 /// A larger buffer is freed after use, so that one large value does not stay with a pooled connection.
 const KEPT_CAPACITY: usize = 256 << 10;
@@ -24,8 +26,8 @@ pub(super) struct Framing {
     is_complete: bool,
     /// `None` at the start of a reply, whose first number depends on the length of its command.
     next_sequence: Option<u8>,
-    output: BytesMut,
-    scratch: Vec<u8>,
+    output: Vec<u8>,
+    written: usize,
     was_large: bool,
 }
 
@@ -72,10 +74,22 @@ impl Framing {
 
     /// Queues the packet that `write` makes. It starts a command, or during login answers the last packet read.
     pub fn queue(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        self.scratch.clear();
-        write(&mut self.scratch);
-        self.was_large |= self.scratch.len() > KEPT_CAPACITY;
-        let after = packet_to_chunks(self.next_sequence.unwrap_or(0), &mut &self.scratch[..], &mut self.output);
+        let (start, sequence) = (self.output.len(), self.next_sequence.unwrap_or(0));
+        self.output.extend([0; HEADER]);
+        write(&mut self.output);
+        let length = self.output.len() - start - HEADER;
+        self.was_large |= length > KEPT_CAPACITY;
+        // Nearly every packet is one chunk, which can stay where it was written.
+        let after = if length < MAX_PAYLOAD_LEN {
+            self.output[start..][..HEADER].copy_from_slice(&(length as u32 | u32::from(sequence) << 24).to_le_bytes());
+            sequence.wrapping_add(1)
+        } else {
+            let mut chunks = BytesMut::new();
+            let after = packet_to_chunks(sequence, &mut &self.output[start + HEADER..], &mut chunks);
+            self.output.truncate(start);
+            self.output.extend_from_slice(&chunks);
+            after
+        };
         self.next_sequence = self.next_sequence.and(Some(after));
     }
 
@@ -84,8 +98,16 @@ impl Framing {
     }
 
     pub async fn flush(&mut self, stream: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
-        stream.write_all_buf(&mut self.output).await.map_err(lost)?;
-        stream.flush().await.map_err(lost)
+        while self.written < self.output.len() {
+            match stream.write(&self.output[self.written..]).await.map_err(lost)? {
+                0 => return Err(lost("it takes no more bytes")),
+                count => self.written += count,
+            }
+        }
+        stream.flush().await.map_err(lost)?;
+        self.output.clear();
+        self.written = 0;
+        Ok(())
     }
 
     /// Waits for the next packet. Safe to cancel.

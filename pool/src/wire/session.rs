@@ -11,6 +11,7 @@ pub(crate) struct Session {
     pub changed: bool,
     /// A statement failed, and an error carries no flags to say what it left behind.
     pub doubtful: bool,
+    pub may_have_changed_database: bool,
     /// A borrower has sent something since the last reset.
     pub used: bool,
     /// The connection must not serve another borrower, whatever is done to it.
