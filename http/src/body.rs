@@ -1,0 +1,146 @@
+//! The bodies that a reply can have.
+
+use std::io::{self, Seek, SeekFrom};
+use std::path::Path;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderValue;
+use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use hyper::body::{Frame, SizeHint};
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::sync::{mpsc, oneshot};
+
+const FILE_CHUNK: u64 = 128 * 1024;
+const QUEUED_CHUNKS: usize = 8;
+
+pub(crate) type Reply = http::Response<Body>;
+
+/// A reply in the server's own words.
+pub(crate) fn text_reply(status: http::StatusCode, text: impl std::fmt::Display) -> Reply {
+    let mut reply = Reply::new(Body::Full(format!("{text}\n").into()));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    reply
+}
+
+pub(crate) enum Body {
+    Full(Bytes),
+    Stream { chunks: mpsc::Receiver<Bytes>, last: oneshot::Receiver<Bytes> },
+    File(Box<FileBody>),
+}
+
+/// The writing end of [`Body::Stream`]. Dropping it unfinished breaks the reply off, so that it never looks whole.
+pub(crate) struct StreamWriter {
+    pub chunks: mpsc::Sender<Bytes>,
+    last: oneshot::Sender<Bytes>,
+}
+
+impl StreamWriter {
+    pub fn finish(self, last: Bytes) {
+        _ = self.last.send(last);
+    }
+}
+
+impl Body {
+    pub const EMPTY: Self = Self::Full(Bytes::new());
+
+    pub fn stream() -> (StreamWriter, Self) {
+        let (chunk_sender, chunks) = mpsc::channel(QUEUED_CHUNKS);
+        let (last_sender, last) = oneshot::channel();
+        (StreamWriter { chunks: chunk_sender, last: last_sender }, Self::Stream { chunks, last })
+    }
+
+    pub fn file(mut file: std::fs::File, offset: u64, length: u64) -> io::Result<Self> {
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(Self::File(Box::new(FileBody { file: file.into(), remaining: length, buffer: Vec::new() })))
+    }
+
+    /// How much is left, if that is known.
+    pub fn remaining(&self) -> Option<u64> {
+        match self {
+            Self::Full(bytes) => Some(bytes.len() as u64),
+            Self::Stream { .. } => None,
+            Self::File(file) => Some(file.remaining),
+        }
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        match self {
+            Self::Full(bytes) => Poll::Ready(Ok(std::mem::take(bytes))),
+            Self::File(file) => file.poll_chunk(cx),
+            Self::Stream { chunks, last } => {
+                if let Some(chunk) = ready!(chunks.poll_recv(cx)) {
+                    return Poll::Ready(Ok(chunk));
+                }
+                let last = ready!(Pin::new(last).poll(cx));
+                *self = Self::EMPTY;
+                Poll::Ready(last.map_err(|_| io::Error::other("the handler failed part-way through its reply")))
+            }
+        }
+    }
+}
+
+pub(crate) struct FileBody {
+    file: tokio::fs::File,
+    remaining: u64,
+    buffer: Vec<u8>,
+}
+
+impl FileBody {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        self.buffer.resize(self.remaining.min(FILE_CHUNK) as usize, 0);
+        let mut buffer = ReadBuf::new(&mut self.buffer);
+        ready!(Pin::new(&mut self.file).poll_read(cx, &mut buffer))?;
+        let read = buffer.filled().len();
+        if read == 0 {
+            return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
+        }
+        self.remaining -= read as u64;
+        self.buffer.truncate(read);
+        Poll::Ready(Ok(std::mem::take(&mut self.buffer).into()))
+    }
+}
+
+/// Opens a regular file. Looking first keeps a FIFO from blocking the thread.
+pub(crate) fn open_file(path: &Path) -> io::Result<(std::fs::File, std::fs::Metadata)> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let file = std::fs::File::open(path)?;
+    let metadata = file.metadata()?;
+    Ok((file, metadata))
+}
+
+pub(crate) fn content_type_of(path: &Path) -> HeaderValue {
+    let essence = mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream");
+    HeaderValue::from_static(essence)
+}
+
+/// A body on its way out. It keeps `_guard` until hyper has taken all of it.
+pub(crate) struct Outgoing<G> {
+    pub body: Body,
+    pub _guard: G,
+}
+
+impl<G: Unpin> hyper::body::Body for Outgoing<G> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        if self.is_end_stream() {
+            return Poll::Ready(None);
+        }
+        self.body.poll_chunk(cx).map_ok(Frame::data).map(Some)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.remaining() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.remaining().map(SizeHint::with_exact).unwrap_or_default()
+    }
+}

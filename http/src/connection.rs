@@ -1,0 +1,256 @@
+//! One client's connection: a task on its worker, which holds a coroutine only while a handler runs.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::Poll;
+
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Sleep, sleep};
+
+use crate::body::Outgoing;
+use crate::service::respond;
+use crate::settings::{DEFAULT_MAX_HEADERS, Settings};
+use crate::socket::Socket;
+use crate::worker::{Accepted, Worker};
+
+/// How much of a streamed reply hyper may hold for one connection.
+const BUFFER_SIZE: usize = 256 * 1024;
+
+const REQUEST_TIMEOUT: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+
+/// A socket, with or without TLS.
+trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Transport for T {}
+
+/// What a connection shares with its socket and its requests.
+pub(crate) struct Link {
+    pub worker: Arc<Worker>,
+    pub remote_addr: SocketAddr,
+    requests_begun: AtomicUsize,
+    requests_ended: AtomicUsize,
+    /// Bytes have come that are not yet a whole request head.
+    partial_head: AtomicBool,
+    /// A request was refused before all of its body had been read.
+    unread_body: AtomicBool,
+    /// What takes over the connection when HTTP is done with it.
+    #[cfg(feature = "websocket")]
+    pub upgrade: parking_lot::Mutex<Option<Box<crate::websocket::Session>>>,
+}
+
+impl Link {
+    pub fn settings(&self) -> &Settings {
+        &self.worker.server.0.settings
+    }
+
+    pub fn note_input(&self) {
+        if !self.is_busy() {
+            self.partial_head.store(true, Relaxed);
+        }
+    }
+
+    pub fn note_unread_body(&self) {
+        self.unread_body.store(true, Relaxed);
+    }
+
+    /// Whether the client is likely to be still sending.
+    pub fn expects_input(&self) -> bool {
+        self.partial_head.load(Relaxed) || self.unread_body.load(Relaxed)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.requests_begun.load(Relaxed) != self.requests_ended.load(Relaxed)
+    }
+
+    /// What an HTTP/1 connection is waiting for, if that has a time limit.
+    fn http1_wait(&self) -> Option<Wait> {
+        match self.requests_begun.load(Relaxed) {
+            _ if self.is_busy() => None,
+            0 => Some(Wait::Head(0)),
+            served if self.partial_head.load(Relaxed) => Some(Wait::Head(served)),
+            _ => self.idle_wait(),
+        }
+    }
+
+    fn idle_wait(&self) -> Option<Wait> {
+        (self.settings().idle_timeout.is_some() && !self.is_busy())
+            .then(|| Wait::Idle(self.requests_begun.load(Relaxed)))
+    }
+}
+
+/// Marks a connection as busy, from a request's head to the last byte of its reply.
+pub(crate) struct Busy(pub Arc<Link>);
+
+impl Busy {
+    fn begin(link: &Arc<Link>) -> Self {
+        link.partial_head.store(false, Relaxed);
+        link.requests_begun.fetch_add(1, Relaxed);
+        link.worker.counters.requests.fetch_add(1, Relaxed);
+        Self(link.clone())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.requests_ended.fetch_add(1, Relaxed);
+    }
+}
+
+/// A wait on the client. The number of requests before it tells it from the next wait of its kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    Head(usize),
+    Idle(usize),
+}
+
+/// Serves a connection until it closes.
+pub(crate) async fn serve(worker: Arc<Worker>, accepted: Accepted) {
+    let Accepted { stream, remote_addr, counted: _counted } = accepted;
+    let Ok(stream) = tokio::net::TcpStream::from_std(stream) else { return };
+    _ = stream.set_nodelay(true);
+    let link = Arc::new(Link {
+        worker,
+        remote_addr,
+        requests_begun: AtomicUsize::new(0),
+        requests_ended: AtomicUsize::new(0),
+        partial_head: AtomicBool::new(false),
+        unread_body: AtomicBool::new(false),
+        #[cfg(feature = "websocket")]
+        upgrade: Default::default(),
+    });
+    // A session that never began would keep its own link alive.
+    #[cfg(feature = "websocket")]
+    scopeguard::defer!(drop(link.upgrade.lock().take()));
+    let socket = Socket::new(stream, link.clone());
+
+    // The rarer protocols are boxed, so that a plain connection does not carry their state.
+    #[cfg(feature = "tls")]
+    if let Some(acceptor) = &link.worker.server.0.tls {
+        return Box::pin(serve_tls(acceptor, socket, &link)).await;
+    }
+    serve_http1(socket, &link).await;
+}
+
+#[cfg(feature = "tls")]
+async fn serve_tls(acceptor: &tokio_rustls::TlsAcceptor, socket: Socket, link: &Arc<Link>) {
+    let handshake = tokio::time::timeout(link.settings().request_timeout, acceptor.accept(socket));
+    let handshake = tokio::select! {
+        handshake = handshake => handshake,
+        () = link.worker.server.stopping() => return,
+    };
+    let Ok(Ok(stream)) = handshake else { return };
+    link.partial_head.store(false, Relaxed);
+    #[cfg(feature = "http2")]
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+        return Box::pin(serve_http2(stream, link)).await;
+    }
+    serve_http1(stream, link).await;
+}
+
+fn service_for(
+    link: Arc<Link>,
+) -> impl Service<
+    http::Request<Incoming>,
+    Response = http::Response<Outgoing<Busy>>,
+    Error = Infallible,
+    Future: Send + 'static,
+> + Send {
+    service_fn(move |request| respond(Busy::begin(&link), request))
+}
+
+async fn serve_http1(transport: impl Transport, link: &Arc<Link>) {
+    let mut connection = {
+        let settings = link.settings();
+        let mut builder = http1::Builder::new();
+        // Hyper's own header timeout would set a timer for every request; `drive` sets one only for slow ones.
+        builder.header_read_timeout(None).half_close(true);
+        builder.max_header_size(settings.max_header_size).max_buf_size(settings.max_header_size.max(BUFFER_SIZE));
+        if settings.max_headers != DEFAULT_MAX_HEADERS {
+            builder.max_headers(settings.max_headers);
+        }
+        let service = service_for(link.clone());
+        builder.serve_connection(TokioIo::new(transport), service).with_upgrades()
+    };
+    let outcome = drive(&mut connection, |connection| connection.graceful_shutdown(), link, Link::http1_wait).await;
+
+    // The parts are gone if the connection was upgraded.
+    let Some((mut transport, _unread)) = connection.into_parts().map(|parts| (parts.io.into_inner(), parts.read_buf))
+    else {
+        #[cfg(feature = "websocket")]
+        if let Some(session) = { link.upgrade.lock().take() } {
+            Box::pin(session.run()).await;
+        }
+        return;
+    };
+    match outcome {
+        #[cfg(feature = "http2")]
+        Ok(Err(error)) if error.is_parse_version_h2() && link.settings().http2 => {
+            use tokio::io::AsyncReadExt;
+            let (reader, writer) = tokio::io::split(transport);
+            let rewound = tokio::io::join(std::io::Cursor::new(_unread).chain(reader), writer);
+            Box::pin(serve_http2(rewound, link)).await;
+        }
+        Err(Wait::Head(_)) if link.partial_head.load(Relaxed) => {
+            _ = transport.write_all(REQUEST_TIMEOUT).await;
+            _ = transport.shutdown().await;
+        }
+        _ => {}
+    }
+}
+
+#[cfg(feature = "http2")]
+async fn serve_http2(transport: impl Transport, link: &Arc<Link>) {
+    let service = service_for(link.clone());
+    let mut connection = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new())
+        .max_header_list_size(link.settings().max_header_size.try_into().unwrap_or(u32::MAX))
+        .max_send_buf_size(BUFFER_SIZE)
+        .serve_connection(TokioIo::new(transport), service);
+    _ = drive(&mut connection, |connection| connection.graceful_shutdown(), link, Link::idle_wait).await;
+}
+
+/// Polls a hyper connection to its end, or until the client has kept it waiting too long.
+async fn drive<C: Future + Unpin>(
+    connection: &mut C,
+    close_gracefully: impl Fn(Pin<&mut C>),
+    link: &Link,
+    current_wait: impl Fn(&Link) -> Option<Wait>,
+) -> Result<C::Output, Wait> {
+    let server = &link.worker.server;
+    let mut stopping = pin!(server.stopping());
+    let (mut subscribed, mut closing) = (false, false);
+    let mut timer: Option<(Wait, Pin<Box<Sleep>>)> = None;
+    poll_fn(|cx| {
+        // A task's waker never changes, so one poll subscribes for good, and requests take no shared lock.
+        if !std::mem::replace(&mut subscribed, true) {
+            _ = stopping.as_mut().poll(cx);
+        }
+        if !closing && server.is_stopping() {
+            closing = true;
+            close_gracefully(Pin::new(connection));
+        }
+        if let Poll::Ready(output) = Pin::new(&mut *connection).poll(cx) {
+            return Poll::Ready(Ok(output));
+        }
+        let Some(wait) = current_wait(link) else {
+            timer = None;
+            return Poll::Pending;
+        };
+        timer.take_if(|(timed, _)| *timed != wait);
+        let (_, timer) = timer.get_or_insert_with(|| {
+            let settings = link.settings();
+            let idle_timeout = settings.idle_timeout.filter(|_| matches!(wait, Wait::Idle(_)));
+            (wait, Box::pin(sleep(idle_timeout.unwrap_or(settings.request_timeout))))
+        });
+        timer.as_mut().poll(cx).map(|()| Err(wait))
+    })
+    .await
+}

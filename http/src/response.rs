@@ -1,0 +1,216 @@
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, LOCATION, SET_COOKIE};
+use http::{HeaderName, HeaderValue, StatusCode};
+use may_swoole_runtime::{self as co, host};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::mpsc::error::TrySendError;
+
+use crate::body::{Body, Reply, content_type_of, open_file};
+use crate::exchange::{Exchange, PendingReply, Stage, is_framing};
+use crate::{Cookie, Error, ErrorKind, Result};
+
+const fn html() -> HeaderValue {
+    HeaderValue::from_static("text/html; charset=utf-8")
+}
+
+/// The reply to one request. Only [`write`](Self::write) and `sendfile` suspend.
+///
+/// It can be cloned, and moved to another coroutine that answers later. When the last copy is dropped, a stream is
+/// finished, and a reply that was never begun is sent empty: with the status that was set, or else as a 500.
+pub struct Response {
+    exchange: Arc<Mutex<Exchange>>,
+    send_timeout: Duration,
+}
+
+impl Response {
+    pub(crate) fn new(send_timeout: Duration) -> (Self, PendingReply) {
+        let mut exchange = Exchange::default();
+        exchange.holders = 1;
+        let exchange = Arc::new(Mutex::new(exchange));
+        (Self { exchange: exchange.clone(), send_timeout }, PendingReply(exchange))
+    }
+
+    /// Sets the status, from 200 to 999. The default is 200.
+    pub fn status(&self, code: u16) -> Result<&Self> {
+        let status = StatusCode::from_u16(code).ok().filter(|status| !status.is_informational());
+        let status = status.ok_or_else(|| Error::invalid_reply(format_args!("status {code} is not in 200..=999")))?;
+        self.exchange.lock().ensure_open()?.status = Some(status);
+        Ok(self)
+    }
+
+    /// Sets a header, replacing any of that name. A value with CR, LF or another control character is refused.
+    ///
+    /// `Content-Length` and `Transfer-Encoding` are ignored: the server sets them from the body.
+    pub fn header(&self, name: &str, value: impl AsRef<str>) -> Result<&Self> {
+        self.header_values(name, [value])
+    }
+
+    /// Sets a header to one line for each value, replacing any of that name. No values removes it.
+    pub fn header_values(&self, name: &str, values: impl IntoIterator<Item: AsRef<str>>) -> Result<&Self> {
+        let name =
+            HeaderName::try_from(name).map_err(|_| Error::invalid_reply(format_args!("{name:?} is no header name")))?;
+        let values = values.into_iter().map(|value| header_value(&name, value.as_ref()));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let mut exchange = self.exchange.lock();
+        let headers = &mut exchange.ensure_open()?.headers;
+        headers.remove(&name);
+        for value in values.into_iter().filter(|_| !is_framing(&name)) {
+            headers.try_append(&name, value).map_err(Error::invalid_reply)?;
+        }
+        Ok(self)
+    }
+
+    /// Adds a `Set-Cookie` line.
+    pub fn cookie(&self, cookie: Cookie) -> Result<&Self> {
+        let line = cookie.into_header()?;
+        self.exchange.lock().ensure_open()?.headers.append(SET_COOKIE, line);
+        Ok(self)
+    }
+
+    /// Ends the reply with `body`, as HTML unless a `Content-Type` was set. After `write`, it is the last chunk.
+    ///
+    /// The handler may go on; the reply leaves when it next waits or returns. This succeeds even if the client has
+    /// left, so `?` never skips the work that follows.
+    pub fn end(&self, body: impl Into<Bytes>) -> Result<()> {
+        let body = body.into();
+        self.exchange.lock().end(body, const { html() })
+    }
+
+    /// Ends the reply with `value` as JSON.
+    pub fn json<T: Serialize + ?Sized>(&self, value: &T) -> Result<()> {
+        let body = serde_json::to_vec(value)
+            .map_err(|error| Error::invalid_reply(format_args!("cannot encode the reply as JSON: {error}")))?;
+        self.exchange.lock().end(body.into(), const { HeaderValue::from_static("application/json") })
+    }
+
+    /// Ends the reply with a redirect: 302, unless another 3xx status was set.
+    pub fn redirect(&self, location: impl AsRef<str>) -> Result<()> {
+        let location = header_value(&LOCATION, location.as_ref())?;
+        let mut exchange = self.exchange.lock();
+        exchange.ensure_open()?.headers.insert(LOCATION, location);
+        exchange.status = exchange.status.filter(StatusCode::is_redirection).or(Some(StatusCode::FOUND));
+        exchange.end(Bytes::new(), html())
+    }
+
+    /// Sends the headers, if they have not gone yet, and one piece of the body.
+    ///
+    /// Suspends while the client is behind. Fails with [`Disconnected`](ErrorKind::Disconnected) once the client has
+    /// left, has read nothing for the server's `send_timeout`, or wants no body (`HEAD`).
+    pub fn write(&self, chunk: impl Into<Bytes>) -> Result<()> {
+        let chunk = chunk.into();
+        let chunks = {
+            let mut exchange = self.exchange.lock();
+            if let Stage::Streaming(writer) = &exchange.stage {
+                writer.chunks.clone()
+            } else {
+                let (writer, body) = Body::stream();
+                let chunks = writer.chunks.clone();
+                exchange.send(body, html(), Stage::Streaming(writer))?;
+                chunks
+            }
+        };
+        let chunk = match chunks.try_send(chunk) {
+            Ok(()) => return Ok(()),
+            Err(TrySendError::Closed(_)) => return Err(Error::disconnected()),
+            Err(TrySendError::Full(chunk)) => chunk,
+        };
+        let error = match co::wait(async { tokio::time::timeout(self.send_timeout, chunks.send(chunk)).await }) {
+            Ok(Ok(Ok(()))) => return Ok(()),
+            Ok(_) => Error::disconnected(),
+            Err(interrupted) => interrupted.into(),
+        };
+        // A piece is missing, so the reply must not be able to end as if it were whole.
+        self.exchange.lock().stage = Stage::Ended;
+        Err(error)
+    }
+
+    /// Ends the reply with a file, typed by its extension unless a `Content-Type` was set.
+    ///
+    /// Suspends to open it. `path` is used as given, so never build it from a request.
+    pub fn sendfile(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.sendfile_range(path, ..)
+    }
+
+    /// Like [`sendfile`](Self::sendfile), for a range of bytes that must lie within the file.
+    pub fn sendfile_range(&self, path: impl AsRef<Path>, range: impl RangeBounds<u64>) -> Result<()> {
+        let path = path.as_ref();
+        let failed = |cause: &dyn fmt::Display| {
+            Error::new(ErrorKind::File, format_args!("cannot send {}: {cause}", path.display()))
+        };
+        let owned_path = path.to_owned();
+        let (file, metadata) = co::blocking(move || open_file(&owned_path))?.map_err(|error| failed(&error))?;
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => metadata.len(),
+        };
+        if start > end || end > metadata.len() {
+            return Err(failed(&format_args!("{start}..{end} is outside its {} bytes", metadata.len())));
+        }
+        let body = Body::file(file, start, end - start).map_err(|error| failed(&error))?;
+        let mut exchange = self.exchange.lock();
+        exchange.ensure_open()?.headers.entry(CONTENT_TYPE).or_insert_with(|| content_type_of(path));
+        exchange.send(body, html(), Stage::Ended)
+    }
+
+    /// Whether the reply has not ended, and a stream's client has not been seen to leave.
+    pub fn is_writable(&self) -> bool {
+        match &self.exchange.lock().stage {
+            Stage::Open => true,
+            Stage::Streaming(writer) => !writer.chunks.is_closed(),
+            Stage::Ended => false,
+        }
+    }
+
+    pub(crate) fn fail(&self, reply: Reply) {
+        self.exchange.lock().fail(reply);
+    }
+}
+
+fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue> {
+    HeaderValue::from_str(value).map_err(|_| {
+        Error::invalid_reply(format_args!("the value of header `{name}` holds CR, LF or another control character"))
+    })
+}
+
+impl Clone for Response {
+    fn clone(&self) -> Self {
+        self.exchange.lock().holders += 1;
+        Self { exchange: self.exchange.clone(), send_timeout: self.send_timeout }
+    }
+}
+
+impl Drop for Response {
+    fn drop(&mut self) {
+        let mut exchange = self.exchange.lock();
+        exchange.holders -= 1;
+        if exchange.holders > 0 {
+            return;
+        }
+        // A coroutine that took the response over has panicked.
+        if std::thread::panicking() {
+            exchange.fail(crate::service::internal_error());
+        } else if exchange.abandon() {
+            drop(exchange);
+            host::warn(format_args!("a handler dropped its response without `end`, so the client got a 500"));
+        }
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response").field("is_writable", &self.is_writable()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,183 @@
+//! The way of one request: limits, body, static files, the handler's coroutine, and the reply's last touches.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::{Bytes, BytesMut};
+use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, HOST};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode, Version};
+use hyper::body::{Body as _, Incoming};
+use may_swoole_runtime::host;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::body::{Body, Outgoing, Reply, text_reply};
+use crate::connection::{Busy, Link};
+use crate::exchange::PendingReply;
+use crate::request::check_fields;
+use crate::worker::Worker;
+use crate::{BoxError, ErrorKind, Request, Response, callback};
+
+/// A request that no handler will see. Its connection is closed.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn unavailable(cause: &str) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, cause.to_owned())
+    }
+
+    fn into_reply(self, link: &Link, version: Version) -> Reply {
+        link.note_unread_body();
+        let mut reply = text_reply(self.0, self.1);
+        if version < Version::HTTP_2 {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        reply
+    }
+}
+
+pub(crate) async fn respond(
+    busy: Busy,
+    request: http::Request<Incoming>,
+) -> Result<http::Response<Outgoing<Busy>>, Infallible> {
+    let (is_head, version) = (request.method() == Method::HEAD, request.version());
+    let mut reply = answer(&busy.0, request).await.unwrap_or_else(|refusal| refusal.into_reply(&busy.0, version));
+    if matches!(reply.status(), StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
+        *reply.body_mut() = Body::EMPTY;
+    } else if is_head && let Some(length) = std::mem::replace(reply.body_mut(), Body::EMPTY).remaining() {
+        reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+    }
+    Ok(reply.map(|body| Outgoing { body, _guard: busy }))
+}
+
+// Each connection keeps room for this future, so its rare branches are boxed.
+async fn answer(link: &Arc<Link>, request: http::Request<Incoming>) -> Result<Reply, Refusal> {
+    let (mut head, body) = request.into_parts();
+    let settings = link.settings();
+    if head.version == Version::HTTP_2 {
+        present_as_http1(&mut head, settings.max_headers)?;
+    }
+    check_fields(&head, settings.input_limits).map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
+    let body = if body.is_end_stream() { Bytes::new() } else { Box::pin(read_body(body, link)).await? };
+
+    #[cfg(feature = "websocket")]
+    if crate::websocket::is_handshake(&head, link) {
+        return Ok(Box::pin(crate::websocket::handshake(head, link)).await);
+    }
+    #[cfg(feature = "static-files")]
+    if let Some(reply) = settings.static_files.reply(&head) {
+        return Ok(reply);
+    }
+    #[cfg(feature = "compression")]
+    let accepted = head.headers.get(http::header::ACCEPT_ENCODING).cloned();
+
+    let queued = match &link.worker.queue {
+        Some(queue) => {
+            let turn = Box::pin(queue.clone().acquire_owned()).await;
+            Some(turn.map_err(|_| Refusal::unavailable("the server is shutting down"))?)
+        }
+        None => None,
+    };
+    let reply = start_handler(Request::new(head, body, link.clone()), Running::admit(&link.worker, queued)?)?.await;
+
+    #[cfg(feature = "compression")]
+    if settings.compression.applies_to(&reply) {
+        return Ok(Box::pin(settings.compression.compress(reply, accepted)).await);
+    }
+    Ok(reply)
+}
+
+/// Lets a handler find `Host` whatever the protocol, and applies the limit that hyper keeps only for HTTP/1.
+fn present_as_http1(head: &mut Parts, max_headers: usize) -> Result<(), Refusal> {
+    // HTTP/2 clients send each cookie as a header of its own.
+    if head.headers.len() - head.headers.get_all(COOKIE).iter().skip(1).count() > max_headers {
+        return Err(Refusal(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, format!("more than {max_headers} headers")));
+    }
+    if let Some(host) = head.uri.authority().and_then(|authority| authority.as_str().parse().ok()) {
+        head.headers.insert(HOST, host);
+    }
+    Ok(())
+}
+
+async fn read_body(mut body: Incoming, link: &Link) -> Result<Bytes, Refusal> {
+    let (limit, timeout) = (link.settings().max_body_size, link.settings().request_timeout);
+    let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"));
+    // Refusing before the first read spares a client that sent `Expect` its upload.
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let read = async {
+        let mut collected = BytesMut::new();
+        while let Some(frame) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {
+            let frame = frame.map_err(|_| Refusal(StatusCode::BAD_REQUEST, "the body is malformed".into()))?;
+            let Ok(chunk) = frame.into_data() else { continue };
+            if chunk.len() > limit - collected.len() {
+                return Err(too_large());
+            }
+            if collected.is_empty() && body.is_end_stream() {
+                return Ok(chunk);
+            }
+            collected.extend_from_slice(&chunk);
+        }
+        Ok(collected.freeze())
+    };
+    tokio::time::timeout(timeout, read)
+        .await
+        .unwrap_or_else(|_| Err(Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took more than {timeout:?}"))))
+}
+
+/// A running handler's place in the counts and within the concurrency limits.
+struct Running {
+    worker: Arc<Worker>,
+    _permits: [Option<OwnedSemaphorePermit>; 2],
+}
+
+impl Running {
+    fn admit(worker: &Arc<Worker>, queued: Option<OwnedSemaphorePermit>) -> Result<Self, Refusal> {
+        let admitted = worker.server.0.admission.clone().map(|admission| admission.try_acquire_owned());
+        let admitted = admitted.transpose().map_err(|_| Refusal::unavailable("the server is busy"))?;
+        worker.counters.running.fetch_add(1, Relaxed);
+        Ok(Self { worker: worker.clone(), _permits: [queued, admitted] })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.worker.counters.running.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Runs the handler up to its first wait. If it has answered by then, nothing is ever woken or queued.
+fn start_handler(request: Request, running: Running) -> Result<PendingReply, Refusal> {
+    let (response, reply) = Response::new(running.worker.server.0.settings.send_timeout);
+    // Held out here, so that a coroutine that cannot start is not taken for a handler that forgot to answer.
+    let unstarted = response.clone();
+    let started = host::go_root(move || {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let handler = &running.worker.server.0.callbacks.request;
+        if let Err(error) = callback::catch(|| handler(request, response.clone())) {
+            response.fail(failure_reply(format_args!("{method} {}", uri.path()), &error));
+        }
+    });
+    if started.is_err() {
+        unstarted.fail(internal_error());
+        return Err(Refusal::unavailable("the server is busy"));
+    }
+    Ok(reply)
+}
+
+/// The reply to a handler's error. Only a complaint about the client's own input is shown.
+pub(crate) fn failure_reply(subject: impl std::fmt::Display, error: &BoxError) -> Reply {
+    if callback::kind_of(error) == Some(ErrorKind::BadRequest) {
+        return text_reply(StatusCode::BAD_REQUEST, error);
+    }
+    callback::log_failure(subject, error);
+    internal_error()
+}
+
+pub(crate) fn internal_error() -> Reply {
+    text_reply(StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error")
+}

@@ -1,0 +1,139 @@
+//! Serves the files under `document_root`. Any other request goes on to the handler.
+
+use std::fs::{File, Metadata};
+use std::path::{Component, Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use http::header::{
+    ACCEPT_RANGES, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE,
+};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Method, StatusCode};
+use httpdate::HttpDate;
+
+use crate::body::{Body, Reply, content_type_of, open_file};
+use crate::{Error, Result, Server};
+
+#[derive(Default)]
+pub(crate) struct StaticFiles {
+    root: Option<PathBuf>,
+    locations: Vec<PathBuf>,
+    index_files: Vec<String>,
+}
+
+/// # Static files
+impl Server {
+    /// Answers `GET` and `HEAD` from the files in this folder, where one exists.
+    ///
+    /// Nothing outside it is served, even through a link, and neither is any path with a part that starts with a dot.
+    #[doc(alias = "enable_static_handler")]
+    pub fn document_root(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.static_files.root = Some(folder.into());
+        self
+    }
+
+    /// Looks for files only under these paths, such as `"/assets"`, which spares other requests the look.
+    #[doc(alias = "static_handler_locations")]
+    pub fn static_locations(mut self, paths: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.settings.static_files.locations =
+            paths.into_iter().map(|path| path.as_ref().trim_start_matches('/').into()).collect();
+        self
+    }
+
+    /// The files, such as `"index.html"`, that answer for a path that ends in `/`. The default is none.
+    #[doc(alias = "http_index_files")]
+    pub fn index_files(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.settings.static_files.index_files = names.into_iter().map(Into::into).collect();
+        self
+    }
+}
+
+impl StaticFiles {
+    pub fn validate(&self) -> Result<()> {
+        let Some(root) = &self.root else { return Ok(()) };
+        let readable = root.read_dir().map(drop);
+        readable.map_err(|error| Error::start(format_args!("cannot use document_root {}: {error}", root.display())))
+    }
+
+    /// Looks on the worker's own thread: a cached lookup costs less than the trip to another.
+    pub fn reply(&self, head: &Parts) -> Option<Reply> {
+        let root = self.root.as_ref().filter(|_| matches!(head.method, Method::GET | Method::HEAD))?;
+        let decoded = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8().ok()?;
+        let relative = Path::new(decoded.trim_start_matches('/'));
+        let is_located = self.locations.is_empty() || self.locations.iter().any(|path| relative.starts_with(path));
+        if !is_located || !is_public(relative) {
+            return None;
+        }
+        let path = root.join(relative);
+        let serve = |path: &Path| {
+            let (file, metadata) = open_within(root, path)?;
+            file_reply(&head.headers, path, file, &metadata)
+        };
+        if decoded.ends_with('/') {
+            self.index_files.iter().find_map(|name| serve(&path.join(name)))
+        } else {
+            serve(&path)
+        }
+    }
+}
+
+fn is_public(relative: &Path) -> bool {
+    relative
+        .components()
+        .all(|part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b".")))
+}
+
+/// Opens `path` if, with links resolved, it is still a public file of `root`.
+fn open_within(root: &Path, path: &Path) -> Option<(File, Metadata)> {
+    if !path.is_file() {
+        return None;
+    }
+    // The root is resolved each time, because a deployment may repoint a link to it.
+    let real = path.canonicalize().ok()?;
+    real.strip_prefix(root.canonicalize().ok()?).ok().filter(|relative| is_public(relative))?;
+    open_file(&real).ok()
+}
+
+fn file_reply(request: &HeaderMap, path: &Path, file: File, metadata: &Metadata) -> Option<Reply> {
+    let asked = |name: HeaderName| request.get(name).and_then(|value| value.to_str().ok());
+    let size = metadata.len();
+    let modified = metadata.modified().ok()?.clamp(UNIX_EPOCH, std::time::SystemTime::now());
+    let etag = format!(
+        "\"{:x}-{size:x}\"",
+        metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
+    );
+    let modified = HttpDate::from(modified);
+    let reply = http::Response::builder().header(LAST_MODIFIED, modified.to_string()).header(ETAG, &etag);
+
+    let is_fresh = match asked(IF_NONE_MATCH) {
+        Some(tags) => tags == "*" || tags.contains(&etag),
+        None => {
+            asked(IF_MODIFIED_SINCE).is_some_and(|since| since.parse::<HttpDate>().is_ok_and(|since| modified <= since))
+        }
+    };
+    if is_fresh {
+        return reply.status(StatusCode::NOT_MODIFIED).body(Body::EMPTY).ok();
+    }
+
+    let reply = reply.header(CONTENT_TYPE, content_type_of(path)).header(ACCEPT_RANGES, "bytes");
+    let is_same_file = asked(IF_RANGE).is_none_or(|known| known == etag || known == modified.to_string());
+    // A range that is malformed, or one of several, is answered with the whole file.
+    let range = asked(RANGE).filter(|_| is_same_file && size > 0);
+    let range = range.and_then(|range| http_range_header::parse_range_header(range).ok());
+    let (reply, body) = match range.filter(|range| range.ranges.len() == 1).map(|range| range.validate(size)) {
+        None => (reply, Body::file(file, 0, size).ok()?),
+        Some(Ok(ranges)) => {
+            let (first, last) = ranges.into_iter().next()?.into_inner();
+            let reply = reply.status(StatusCode::PARTIAL_CONTENT);
+            (
+                reply.header(CONTENT_RANGE, format!("bytes {first}-{last}/{size}")),
+                Body::file(file, first, last - first + 1).ok()?,
+            )
+        }
+        Some(Err(_)) => (
+            reply.status(StatusCode::RANGE_NOT_SATISFIABLE).header(CONTENT_RANGE, format!("bytes */{size}")),
+            Body::EMPTY,
+        ),
+    };
+    reply.body(body).ok()
+}
