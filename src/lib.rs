@@ -22,6 +22,9 @@ pub mod guide {
     #[doc = include_str!("../docs/rows.md")]
     pub mod rows {}
     #[cfg(feature = "pool")]
+    #[doc = include_str!("../docs/testing.md")]
+    pub mod testing {}
+    #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/with_conn.md")]
     pub mod with_conn {}
 }

@@ -1,0 +1,11 @@
+//! The demo's two programs, driven from outside against a real database.
+
+mod client;
+mod demo;
+
+mod dashboard;
+mod load;
+mod routes;
+mod sizer;
+mod start_up;
+mod unavailable;
