@@ -6,7 +6,7 @@ use may_swoole_runtime as co;
 
 use crate::{
     BoxError, Error, ErrorKind, Pool, Result,
-    generic::{Borrower, Settings, forward_settings},
+    generic::{Settings, forward_settings},
     server::{Connector, Options, Server},
     url,
 };
@@ -132,7 +132,7 @@ impl Builder {
 
 fn warm_up(server: &Server) -> Result<()> {
     server.warm_up()?;
-    let mut lease = server.lease(Borrower::current(Location::caller()), std::time::Instant::now())?;
+    let mut lease = server.lease_now(Location::caller())?;
     // Until it has seen the catalog the pool resets after every borrower, which is slow but safe.
     let look = co::wait_timeout(server.manager().look_at_catalog(&mut lease), server.settings().cleanup_timeout);
     if let Err(error) = look.map_err(Error::from).flatten() {

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Builder, Conn, Error, ErrorKind, Result, Scope, ServerStats, Stats, generic::Borrower, server::Server};
+use crate::{Builder, Conn, Error, ErrorKind, Result, Scope, ServerStats, Stats, server::Server};
 
 static DEFAULT: OnceLock<Pool> = OnceLock::new();
 
@@ -62,7 +62,7 @@ impl Pool {
     #[track_caller]
     pub fn acquire(&self) -> Result<Conn> {
         let line = Location::caller();
-        let lease = self.0.primary.lease(Borrower::current(line), Instant::now())?;
+        let lease = self.0.primary.lease_now(line)?;
         Ok(Conn::bound(self.clone(), lease, line))
     }
 
@@ -70,7 +70,7 @@ impl Pool {
     #[track_caller]
     pub fn try_acquire(&self) -> Option<Conn> {
         let line = Location::caller();
-        let lease = self.0.primary.try_lease(Borrower::current(line), Instant::now())?;
+        let lease = self.0.primary.try_lease_now(line)?;
         Some(Conn::bound(self.clone(), lease, line))
     }
 

@@ -3,12 +3,13 @@
 use crate::{
     ErrorKind, Result, deadlines,
     fiber::catch,
-    suspend::{Limit, Stop, Wait, suspend, with_limit},
+    suspend::{Limit, Stop, Wait, check_interrupt, suspend, with_limit},
+    worker::Worker,
 };
 use std::{
     pin::pin,
     task::{Context, Poll},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// Suspends the caller until `future` is ready. This turns any async library into plain calls.
@@ -37,6 +38,19 @@ pub(crate) fn wait_within<F: IntoFuture>(future: F, timeout: Option<Duration>) -
 /// # Errors
 /// As for [`wait`].
 pub fn sleep(duration: Duration) -> Result<()> {
+    // With no overdue deadline to wait behind, the back of the ready queue is the same place and far cheaper.
+    let is_punctual = |worker: &Worker| worker.deadlines.borrow().first().is_none_or(|at| at > Instant::now());
+    if duration.is_zero() && Worker::current().as_deref().is_some_and(is_punctual) {
+        let mut has_yielded = false;
+        suspend(Wait::Time, None, |waiter| {
+            if std::mem::replace(&mut has_yielded, true) {
+                return Poll::Ready(());
+            }
+            waiter.waker.wake_by_ref();
+            Poll::Pending
+        })?;
+        return check_interrupt();
+    }
     match suspend(Wait::Time, Some(duration), |_| Poll::Pending) {
         Ok(()) | Err(Stop::Elapsed) => Ok(()),
         Err(Stop::Failed(error)) => Err(error),

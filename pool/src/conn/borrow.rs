@@ -60,10 +60,10 @@ impl Borrow {
 
     pub fn bind(&mut self, pool: &Pool, mut asked: Instant) -> Result<()> {
         while self.lease.is_none() {
-            let server = self.server(pool);
-            match server.lease(Borrower::current(self.line), asked) {
+            let (server, now) = (self.server(pool), Instant::now());
+            match server.lease(Borrower::current(self.line), asked, now) {
                 Ok(lease) => {
-                    self.lease.insert(lease).last_used = asked;
+                    self.lease.insert(lease).last_used = now;
                     self.leftovers.note_new_connection();
                 }
                 Err(error) if self.replica.is_some() && error.is_unavailable() && server.is_down() => {

@@ -37,7 +37,13 @@ impl<M: Manager> Core<M> {
     pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Ledger<M::Connection, Mailbox<M>>) -> T) -> T {
         let mut ledger = self.ledger.lock();
         let result = change(&mut ledger);
-        if !ledger.jobs.is_empty() {
+        // A hand-over is a single job, and leaving the list in place spares it an allocation.
+        if ledger.jobs.len() == 1
+            && let Some(job) = ledger.jobs.pop()
+        {
+            drop(ledger);
+            self.start(job);
+        } else if !ledger.jobs.is_empty() {
             let jobs = std::mem::take(&mut ledger.jobs);
             drop(ledger);
             jobs.into_iter().for_each(|job| self.start(job));

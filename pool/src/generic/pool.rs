@@ -76,13 +76,13 @@ impl<M: Manager> Pool<M> {
     /// pool has no connection left.
     #[track_caller]
     pub fn acquire(&self) -> Result<Pooled<M>> {
-        self.lease(Borrower::current(Location::caller()), Instant::now()).map(Pooled::new)
+        self.lease_now(Location::caller()).map(Pooled::new)
     }
 
     /// Borrows a connection if one is idle. Never suspends.
     #[track_caller]
     pub fn try_acquire(&self) -> Option<Pooled<M>> {
-        self.try_lease(Borrower::current(Location::caller()), Instant::now()).map(Pooled::new)
+        self.try_lease_now(Location::caller()).map(Pooled::new)
     }
 
     /// Opens connections up to `max_size`, and suspends until they are open.
@@ -158,21 +158,31 @@ impl<M: Manager> Pool<M> {
         self.fill_to(self.0.settings.min_idle.max(1))
     }
 
-    /// `asked` is when the caller first wanted a connection: it sets the place in the queue and the deadline.
-    pub(crate) fn lease(&self, borrower: Borrower, asked: Instant) -> Result<Lease<M>> {
-        if let Some(lease) = self.try_lease(borrower, asked) {
+    pub(crate) fn lease_now(&self, line: &'static Location<'static>) -> Result<Lease<M>> {
+        let now = Instant::now();
+        self.lease(Borrower::current(line), now, now)
+    }
+
+    pub(crate) fn try_lease_now(&self, line: &'static Location<'static>) -> Option<Lease<M>> {
+        let now = Instant::now();
+        self.try_lease(Borrower::current(line), now, now)
+    }
+
+    /// `asked` is when the caller first wanted a connection: it sets the place in the queue and the deadline. The caller
+    /// passes `now` as well, because reading the clock is a good part of the cost of a borrow.
+    pub(crate) fn lease(&self, borrower: Borrower, asked: Instant, now: Instant) -> Result<Lease<M>> {
+        if let Some(lease) = self.try_lease(borrower, asked, now) {
             return Ok(lease);
         }
-        let time_left = self.0.settings.acquire_timeout.saturating_sub(asked.elapsed());
-        co::wait_timeout(self.lease_in_turn(borrower, asked), time_left).map_err(|error| {
+        let time_left = self.0.settings.acquire_timeout.saturating_sub(now - asked);
+        co::wait_timeout(self.lease_in_turn(borrower, asked, now), time_left).map_err(|error| {
             Error::from_wait(error, || self.0.ledger.lock().timed_out(asked.elapsed(), Instant::now()))
         })?
     }
 
-    /// `now` may be a little old: reading the clock is a good part of the cost of a borrow.
-    pub(crate) fn try_lease(&self, borrower: Borrower, now: Instant) -> Option<Lease<M>> {
+    pub(crate) fn try_lease(&self, borrower: Borrower, asked: Instant, now: Instant) -> Option<Lease<M>> {
         loop {
-            let loan = self.0.update(|ledger| ledger.lend_idle(borrower, co::host::loop_id(), now, now))?;
+            let loan = self.0.update(|ledger| ledger.lend_idle(borrower, co::host::loop_id(), asked, now))?;
             if let Some(lease) = Lease::new(self.0.clone(), loan).if_alive() {
                 return Some(lease);
             }
@@ -180,9 +190,9 @@ impl<M: Manager> Pool<M> {
     }
 
     /// Waits without a time limit. Dropping the future gives up the place in the queue and loses nothing.
-    pub(crate) async fn lease_in_turn(&self, borrower: Borrower, asked: Instant) -> Result<Lease<M>> {
+    pub(crate) async fn lease_in_turn(&self, borrower: Borrower, asked: Instant, mut now: Instant) -> Result<Lease<M>> {
         loop {
-            let (mailbox, now) = (Channel::new(1), Instant::now());
+            let mailbox = Channel::new(1);
             let idle = self.0.update(|ledger| {
                 let loan = ledger.lend_idle(borrower, co::host::loop_id(), asked, now);
                 loan.ok_or_else(|| ledger.enqueue(borrower, mailbox.clone(), asked, now))
@@ -199,6 +209,7 @@ impl<M: Manager> Pool<M> {
             if let Some(lease) = lease.if_alive() {
                 return Ok(lease);
             }
+            now = Instant::now();
         }
     }
 

@@ -155,12 +155,12 @@ impl Lane {
             };
             let _ = tokio::time::timeout_at(deadline.into(), changed).await;
         };
-        let borrower = Borrower::on_behalf_of(line);
-        if let Some(lease) = server.try_lease(borrower, Instant::now()) {
+        let (borrower, now) = (Borrower::on_behalf_of(line), Instant::now());
+        if let Some(lease) = server.try_lease(borrower, asked, now) {
             return Some(lease);
         }
         let patience = PATIENCE.min(server.settings().acquire_timeout / 2);
-        tokio::time::timeout_at((asked + patience).into(), server.lease_in_turn(borrower, asked)).await.ok()?.ok()
+        tokio::time::timeout_at((asked + patience).into(), server.lease_in_turn(borrower, asked, now)).await.ok()?.ok()
     }
 }
 
