@@ -10,7 +10,8 @@ use std::{panic::Location, sync::Arc, time::Duration};
 
 /// Runs each task in its own coroutine, suspends until all have returned, and returns their results in input order.
 ///
-/// The tasks may borrow. Box them as `Box<dyn FnOnce() -> T + Send>` to mix different closures.
+/// The tasks may borrow. Box them as `Box<dyn FnOnce() -> T + Send>` to mix different closures, and use [`scope`] to mix
+/// types of result.
 ///
 /// # Errors
 /// As for [`scope`] and [`go`](crate::go). Either way, every task that was started has ended.

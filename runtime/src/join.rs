@@ -55,7 +55,8 @@ pub(crate) enum Progress {
 
 /// Starts a coroutine on the caller's worker. It runs at once, until it first waits or ends; then `go` returns.
 ///
-/// It may outlive its parent. A panic ends only this coroutine, after its defers.
+/// It may outlive its parent. A panic ends only this coroutine, after its defers. Only [`JoinHandle::join`] sees what
+/// it returns, so one that nobody joins must log its own `Err`.
 ///
 /// # Errors
 /// `Limit` at [`max_coroutine`](crate::max_coroutine), and `Misuse` outside [`run`](crate::run).
