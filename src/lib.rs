@@ -10,6 +10,9 @@ pub use may_swoole_runtime as co;
 
 /// The manual.
 pub mod guide {
+    #[cfg(all(feature = "pool", feature = "http"))]
+    #[doc = include_str!("../docs/porting.md")]
+    pub mod porting {}
     #[doc = include_str!("../docs/runtime.md")]
     pub mod runtime {}
     #[cfg(feature = "pool")]
