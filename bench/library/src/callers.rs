@@ -39,6 +39,19 @@ pub fn threads(job: Workload, call: impl Fn(u64) -> Result<u64> + Sync) -> Resul
     timed(|| sum_on_threads(job.callers, |caller| share(job.calls, job.callers, caller).map(&call).sum()))
 }
 
+/// As [`threads`], where each caller first opens a connection of its own.
+pub fn connected_threads<C>(
+    job: Workload,
+    open: impl Fn() -> Result<C> + Sync,
+    call: impl Fn(&mut C) -> Result<u64> + Sync,
+) -> Result<Timed> {
+    let caller = |caller| {
+        let mut connection = open()?;
+        share(job.calls, job.callers, caller).map(|_| call(&mut connection)).sum()
+    };
+    timed(|| sum_on_threads(job.callers, caller))
+}
+
 pub fn coroutines(job: Workload, call: impl Fn(u64) -> Result<u64> + Sync) -> Result<Timed> {
     let caller = |caller| share(job.calls, job.callers, caller).map(&call).sum::<Result<u64>>();
     let worker = |worker| {

@@ -1,15 +1,18 @@
 //! Runs each turn in a process of its own, so that its peak memory is its own, and checks its result.
 
 use std::io::{BufRead, BufReader, Read};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::callers::Timed;
 use crate::database::Database;
-use crate::workload::{Contender, Program, Workload};
+use crate::workload::{Client, Contender, Program, Workload};
 
+const ADDRESS_VARIABLE: &str = "LISTEN_ADDRESS";
 const PHP_SETTINGS: [&str; 4] =
     ["-dmemory_limit=-1", "-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=64M"];
 
@@ -47,7 +50,8 @@ impl Stage {
     pub fn run(&self, workload: &Workload, contender: &Contender) -> Result<Sample> {
         let mut command = match contender.program {
             Program::Php => php("calls.php"),
-            Program::Rust(_) => {
+            Program::PhpServer(_) => php("server.php"),
+            Program::Rust(_) | Program::RustServer(..) => {
                 let mut command = Command::new(env::current_exe()?);
                 command.arg("--turn");
                 command
@@ -60,7 +64,10 @@ impl Stage {
         if let Some((database, set_up)) = database {
             database.prepare(&mut command, |admin| set_up(admin, workload.size))?;
         }
-        let (timed, process) = read_timing(command)?;
+        let (timed, process) = match contender.program {
+            Program::Rust(_) | Program::Php => read_timing(command)?,
+            Program::RustServer(_, client) | Program::PhpServer(client) => load_server(command, *workload, client)?,
+        };
         let checksum = timed.checksum + database.map_or(Ok(0), |(database, _)| database.amount_written())?;
         ensure!(checksum == workload.checksum(), "the checksum is {checksum}, not {}", workload.checksum());
         Ok(Sample { seconds: timed.seconds, peak_mib: process.peak_mib()? })
@@ -101,6 +108,16 @@ fn read_timing(mut command: Command) -> Result<(Timed, Process)> {
     Ok((timed, process))
 }
 
+fn load_server(mut command: Command, workload: Workload, client: Client) -> Result<(Timed, Process)> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let mut process = Process(command.env(ADDRESS_VARIABLE, address.to_string()).stdout(io::stderr()).spawn()?);
+    while TcpStream::connect(address).is_err() {
+        ensure!(process.0.try_wait()?.is_none(), "the server ended before it listened");
+        thread::sleep(Duration::from_millis(20));
+    }
+    Ok((client(workload, address)?, process))
+}
+
 /// The child's side of a turn.
 pub fn run_here(workload: Workload, contender: &str) -> Result<()> {
     match workload.contenders.iter().find(|known| known.name == contender).map(|known| &known.program) {
@@ -111,6 +128,7 @@ pub fn run_here(workload: Workload, contender: &str) -> Result<()> {
             io::stdin().read_to_end(&mut Vec::new())?;
             Ok(())
         }
+        Some(Program::RustServer(serve, _)) => serve(workload, env::var(ADDRESS_VARIABLE)?.parse::<SocketAddr>()?),
         _ => bail!("{} has no Rust contender named {contender}", workload.name),
     }
 }

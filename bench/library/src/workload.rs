@@ -1,5 +1,7 @@
 //! What a workload and a contender are.
 
+use std::net::SocketAddr;
+
 use anyhow::Result;
 
 use crate::callers::Timed;
@@ -14,6 +16,8 @@ pub struct Workload {
     pub size: u64,
     /// Whether `--scale` multiplies `size`.
     pub is_sized: bool,
+    /// The length of what a client sends to a server.
+    pub bytes: usize,
     pub callers: u64,
     /// The threads under coroutines and tasks. A blocking peer has a thread for each caller.
     pub workers: u64,
@@ -34,6 +38,7 @@ impl Workload {
         calls: 1,
         size: 1,
         is_sized: false,
+        bytes: 0,
         callers: 1,
         workers: 1,
         set_up: None,
@@ -65,7 +70,13 @@ pub enum Program {
     Rust(fn(Workload) -> Result<Timed>),
     /// The entry of `php/calls.php` that is named after the workload.
     Php,
+    /// A server, and the client that the parent process runs against it.
+    RustServer(fn(Workload, SocketAddr) -> Result<()>, Client),
+    /// `php/server.php`, likewise.
+    PhpServer(Client),
 }
+
+pub type Client = fn(Workload, SocketAddr) -> Result<Timed>;
 
 impl Contender {
     pub const fn rust(name: &'static str, run: fn(Workload) -> Result<Timed>) -> Self {
@@ -81,7 +92,7 @@ impl Contender {
     }
 
     pub fn needs_php(&self) -> bool {
-        matches!(self.program, Program::Php)
+        matches!(self.program, Program::Php | Program::PhpServer(_))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The tables of workloads.
 
 mod generic_pool;
+mod http;
 mod results;
 mod runtime;
 mod statements;
@@ -8,5 +9,5 @@ mod statements;
 use crate::workload::Workload;
 
 pub fn all() -> impl Iterator<Item = Workload> {
-    [runtime::ALL, generic_pool::ALL, results::ALL, statements::ALL].into_iter().flatten().copied()
+    [runtime::ALL, generic_pool::ALL, results::ALL, statements::ALL, http::ALL].into_iter().flatten().copied()
 }
