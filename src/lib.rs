@@ -1,4 +1,8 @@
-//! Swoole's coroutines, MySQL pool and HTTP server for Rust.
+//! Swoole's coroutines, MySQL pool and HTTP server for Rust. The [`guide`] is the manual.
+
+#[cfg(all(doctest, feature = "pool", feature = "http"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 #[cfg(feature = "http")]
 pub use may_swoole_http as http;

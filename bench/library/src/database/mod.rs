@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use may_swoole_testdb::TestDb;
 use mysql::prelude::Queryable;
 
-const URL_VARIABLE: &str = "DATABASE_URL";
+pub const URL_VARIABLE: &str = "DATABASE_URL";
 const CA_VARIABLE: &str = "DATABASE_CA";
 /// How many users there are at least.
 pub const USERS: u64 = 10_000;

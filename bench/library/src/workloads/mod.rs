@@ -4,10 +4,14 @@ mod generic_pool;
 mod http;
 mod results;
 mod runtime;
+mod stall;
 mod statements;
 
 use crate::workload::Workload;
 
 pub fn all() -> impl Iterator<Item = Workload> {
-    [runtime::ALL, generic_pool::ALL, results::ALL, statements::ALL, http::ALL].into_iter().flatten().copied()
+    [runtime::ALL, generic_pool::ALL, results::ALL, statements::ALL, stall::ALL, http::ALL]
+        .into_iter()
+        .flatten()
+        .copied()
 }
