@@ -38,6 +38,10 @@ pub(crate) struct Link {
     pub remote_addr: SocketAddr,
     requests_begun: AtomicUsize,
     requests_ended: AtomicUsize,
+    /// Changes with every read and write, so that the idle timeout starts anew.
+    traffic: AtomicUsize,
+    /// A reply is waiting for the client to read.
+    write_blocked: AtomicBool,
     /// Bytes have come that are not yet a whole request head.
     partial_head: AtomicBool,
     /// A request was refused before all of its body had been read.
@@ -52,7 +56,18 @@ impl Link {
         &self.worker.server.0.settings
     }
 
+    pub fn note_output(&self, is_blocked: bool) {
+        self.note_traffic();
+        self.write_blocked.store(is_blocked, Relaxed);
+    }
+
+    fn note_traffic(&self) {
+        // Only the connection's own task writes this.
+        self.traffic.store(self.traffic.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
     pub fn note_input(&self) {
+        self.note_traffic();
         if !self.is_busy() {
             self.partial_head.store(true, Relaxed);
         }
@@ -68,7 +83,7 @@ impl Link {
     }
 
     fn is_busy(&self) -> bool {
-        self.requests_begun.load(Relaxed) != self.requests_ended.load(Relaxed)
+        self.requests_begun.load(Relaxed) != self.requests_ended.load(Relaxed) || self.write_blocked.load(Relaxed)
     }
 
     /// What an HTTP/1 connection is waiting for, if that has a time limit.
@@ -82,8 +97,7 @@ impl Link {
     }
 
     fn idle_wait(&self) -> Option<Wait> {
-        (self.settings().idle_timeout.is_some() && !self.is_busy())
-            .then(|| Wait::Idle(self.requests_begun.load(Relaxed)))
+        (self.settings().idle_timeout.is_some() && !self.is_busy()).then(|| Wait::Idle(self.traffic.load(Relaxed)))
     }
 }
 
@@ -105,7 +119,7 @@ impl Drop for Busy {
     }
 }
 
-/// A wait on the client. The number of requests before it tells it from the next wait of its kind.
+/// A wait on the client. The count of requests or of traffic before it tells it from the next wait of its kind.
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
     Head(usize),
@@ -122,6 +136,8 @@ pub(crate) async fn serve(worker: Arc<Worker>, accepted: Accepted) {
         remote_addr,
         requests_begun: AtomicUsize::new(0),
         requests_ended: AtomicUsize::new(0),
+        traffic: AtomicUsize::new(0),
+        write_blocked: AtomicBool::new(false),
         partial_head: AtomicBool::new(false),
         unread_body: AtomicBool::new(false),
         #[cfg(feature = "websocket")]

@@ -10,7 +10,7 @@ use bytes::{Bytes, BytesMut};
 use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, HOST};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
-use hyper::body::{Body as _, Incoming};
+use hyper::body::{Body as _, Frame, Incoming};
 use may_swoole_runtime::host;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -18,10 +18,11 @@ use crate::body::{Body, Outgoing, Reply, text_reply};
 use crate::connection::{Busy, Link};
 use crate::exchange::PendingReply;
 use crate::request::check_fields;
+use crate::socket::LINGER;
 use crate::worker::Worker;
 use crate::{BoxError, ErrorKind, Request, Response, callback};
 
-/// A request that no handler will see. Its connection is closed.
+/// A request that no handler will see. An HTTP/1 connection is closed after it.
 struct Refusal(StatusCode, String);
 
 impl Refusal {
@@ -29,11 +30,15 @@ impl Refusal {
         Self(StatusCode::SERVICE_UNAVAILABLE, cause.to_owned())
     }
 
-    fn into_reply(self, link: &Link, version: Version) -> Reply {
-        link.note_unread_body();
+    fn into_reply(self, link: &Link, version: Version, mut unread: Incoming) -> Reply {
         let mut reply = text_reply(self.0, self.1);
         if version < Version::HTTP_2 {
+            link.note_unread_body();
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        } else if !unread.is_end_stream() {
+            // Dropping the body resets the stream, and some clients then report that in place of the reply.
+            let discard = async move { while let Some(Ok(_)) = next_frame(&mut unread).await {} };
+            tokio::spawn(tokio::time::timeout(LINGER, discard));
         }
         reply
     }
@@ -44,7 +49,9 @@ pub(crate) async fn respond(
     request: http::Request<Incoming>,
 ) -> Result<http::Response<Outgoing<Busy>>, Infallible> {
     let (is_head, version) = (request.method() == Method::HEAD, request.version());
-    let mut reply = answer(&busy.0, request).await.unwrap_or_else(|refusal| refusal.into_reply(&busy.0, version));
+    let (head, mut body) = request.into_parts();
+    let answered = answer(&busy.0, head, &mut body).await;
+    let mut reply = answered.unwrap_or_else(|refusal| refusal.into_reply(&busy.0, version, body));
     if matches!(reply.status(), StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
         *reply.body_mut() = Body::EMPTY;
     } else if is_head && let Some(length) = std::mem::replace(reply.body_mut(), Body::EMPTY).remaining() {
@@ -54,8 +61,7 @@ pub(crate) async fn respond(
 }
 
 // Each connection keeps room for this future, so its rare branches are boxed.
-async fn answer(link: &Arc<Link>, request: http::Request<Incoming>) -> Result<Reply, Refusal> {
-    let (mut head, body) = request.into_parts();
+async fn answer(link: &Arc<Link>, mut head: Parts, body: &mut Incoming) -> Result<Reply, Refusal> {
     let settings = link.settings();
     if head.version == Version::HTTP_2 {
         present_as_http1(&mut head, settings.max_headers)?;
@@ -102,7 +108,11 @@ fn present_as_http1(head: &mut Parts, max_headers: usize) -> Result<(), Refusal>
     Ok(())
 }
 
-async fn read_body(mut body: Incoming, link: &Link) -> Result<Bytes, Refusal> {
+fn next_frame(body: &mut Incoming) -> impl Future<Output = Option<hyper::Result<Frame<Bytes>>>> {
+    poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx))
+}
+
+async fn read_body(body: &mut Incoming, link: &Link) -> Result<Bytes, Refusal> {
     let (limit, timeout) = (link.settings().max_body_size, link.settings().request_timeout);
     let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"));
     // Refusing before the first read spares a client that sent `Expect` its upload.
@@ -111,7 +121,7 @@ async fn read_body(mut body: Incoming, link: &Link) -> Result<Bytes, Refusal> {
     }
     let read = async {
         let mut collected = BytesMut::new();
-        while let Some(frame) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {
+        while let Some(frame) = next_frame(body).await {
             let frame = frame.map_err(|_| Refusal(StatusCode::BAD_REQUEST, "the body is malformed".into()))?;
             let Ok(chunk) = frame.into_data() else { continue };
             if chunk.len() > limit - collected.len() {

@@ -13,7 +13,9 @@ use tokio::time::{Sleep, sleep};
 use crate::connection::Link;
 
 /// How long a closing connection discards input, so that the client can read the last reply.
-const LINGER: Duration = Duration::from_secs(2);
+pub(crate) const LINGER: Duration = Duration::from_secs(2);
+/// Up to this size, joining head and body for `send` costs less than the kernel's longer way for `writev`.
+const SMALL_REPLY: usize = 1024;
 
 pub(crate) struct Socket {
     stream: TcpStream,
@@ -29,6 +31,7 @@ impl Socket {
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        self.link.note_output(written.is_pending());
         if written.is_ready() {
             self.stalled = None;
             return written;
@@ -61,6 +64,12 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length = slices.iter().map(|slice| slice.len()).sum();
+        if length <= SMALL_REPLY {
+            let mut joined = [0; SMALL_REPLY];
+            let length = io::Write::write_vectored(&mut &mut joined[..length], slices)?;
+            return self.poll_write(cx, &joined[..length]);
+        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.watch_write(cx, written)
     }

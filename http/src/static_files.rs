@@ -118,9 +118,9 @@ fn file_reply(request: &HeaderMap, path: &Path, file: File, metadata: &Metadata)
     let reply = reply.header(CONTENT_TYPE, content_type_of(path)).header(ACCEPT_RANGES, "bytes");
     let is_same_file = asked(IF_RANGE).is_none_or(|known| known == etag || known == modified.to_string());
     // A range that is malformed, or one of several, is answered with the whole file.
-    let range = asked(RANGE).filter(|_| is_same_file && size > 0);
+    let range = asked(RANGE).filter(|range| is_same_file && size > 0 && !range.contains(','));
     let range = range.and_then(|range| http_range_header::parse_range_header(range).ok());
-    let (reply, body) = match range.filter(|range| range.ranges.len() == 1).map(|range| range.validate(size)) {
+    let (reply, body) = match range.map(|range| range.validate(size)) {
         None => (reply, Body::file(file, 0, size).ok()?),
         Some(Ok(ranges)) => {
             let (first, last) = ranges.into_iter().next()?.into_inner();

@@ -89,14 +89,18 @@ impl Open {
         });
         loop {
             let is_open = !self.peer.room.is_closed();
-            let receive = async { (turns.clone().acquire_owned().await.ok(), socket.next().await) };
+            // Waits for a free turn without taking it, which would keep `stopping` from ever getting all.
+            let receive = async {
+                drop(turns.acquire().await);
+                socket.next().await
+            };
             tokio::select! {
                 Some(first) = queued.recv() => {
                     if self.send(socket, first, &mut queued).await? {
                         return Ok(());
                     }
                 }
-                (turn, received) = receive, if is_open => {
+                received = receive, if is_open => {
                     if let Some(timeout) = idle_timeout.and_then(|timeout| Instant::now().checked_add(timeout)) {
                         idle.as_mut().reset(timeout);
                     }
@@ -105,7 +109,7 @@ impl Open {
                         // Sending the pong before reading on keeps pongs from piling up for a client that does not read.
                         Ok(tungstenite::Message::Ping(_)) => socket.flush().await?,
                         Ok(tungstenite::Message::Pong(_)) => {}
-                        Ok(message) => self.deliver(Message(message), turn),
+                        Ok(message) => self.deliver(Message(message), turns.clone().try_acquire_owned().ok()),
                         Err(SocketError::Capacity(_)) => self.peer.close(CloseCode::Size, "message too large"),
                         Err(SocketError::Utf8(_)) => self.peer.close(CloseCode::Invalid, "text is not UTF-8"),
                         Err(SocketError::Protocol(_)) => self.peer.close(CloseCode::Protocol, "protocol error"),
