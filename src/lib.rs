@@ -19,6 +19,12 @@ pub mod guide {
     pub mod porting {}
     #[doc = include_str!("../docs/runtime.md")]
     pub mod runtime {}
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http.md")]
+    pub mod http {}
+    #[cfg(feature = "websocket")]
+    #[doc = include_str!("../docs/websocket.md")]
+    pub mod websocket {}
     #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/pool.md")]
     pub mod pool {}

@@ -1,0 +1,26 @@
+//! The HTTP and WebSocket server, through real sockets and real clients.
+
+#[cfg(all(feature = "multipart", feature = "websocket"))]
+mod browser;
+#[cfg(feature = "compression")]
+mod compression;
+mod curl;
+mod failures;
+mod fields;
+mod framing;
+mod lifecycle;
+mod limits;
+#[cfg(feature = "multipart")]
+mod multipart;
+mod process;
+mod responses;
+#[cfg(feature = "static-files")]
+mod static_files;
+mod streaming;
+mod support;
+#[cfg(all(feature = "http-tls", feature = "http2"))]
+mod tls;
+#[cfg(feature = "websocket")]
+mod websocket;
+#[cfg(feature = "pool")]
+mod with_pool;

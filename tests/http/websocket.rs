@@ -1,0 +1,157 @@
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use may_swoole::http::{ConnectionId, ErrorKind, Server, ServerHandle};
+use tungstenite::{Message, WebSocket};
+
+use crate::support::*;
+
+const UPGRADE: &str = "Connection: keep-alive, Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+                       Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
+
+fn connect(server: &ServerHandle, target: &str) -> WebSocket<TcpStream> {
+    let stream = Client::to(server).0.into_inner();
+    tungstenite::client(format!("ws://{}{target}", server.local_addr()), stream).unwrap().0
+}
+
+fn close_code(socket: &mut WebSocket<TcpStream>) -> u16 {
+    match socket.read().unwrap() {
+        Message::Close(Some(frame)) => frame.code.into(),
+        other => panic!("expected a close frame, got {other:?}"),
+    }
+}
+
+/// Echoes, and records opens and closes.
+fn echoer(events: &Events) -> Server {
+    let (opened, closed) = (events.clone(), events.clone());
+    server()
+        .on_open(move |_, id, request| {
+            opened.add(format_args!("open {id} {}", request.path()));
+            Ok(())
+        })
+        .on_message(|server, id, message| match message.text() {
+            Some("panic") => panic!("on purpose"),
+            Some("bye") => Ok(server.push(id, "last").and_then(|()| server.disconnect(id, 4000, &"é".repeat(100)))?),
+            _ => Ok(server.push(id, message)?),
+        })
+        .on_close(move |server, id| {
+            closed.add(format_args!("close {id} {}", server.is_established(id)));
+            Ok(())
+        })
+}
+
+#[test]
+fn open_message_and_close() {
+    let events = Events::default();
+    let server = echoer(&events).spawn().unwrap();
+    let mut socket = connect(&server, "/room");
+    for message in [Message::text("héllo"), Message::binary(vec![0xff; 1 << 20]), Message::text("")] {
+        socket.send(message.clone()).unwrap();
+        assert!(socket.read().unwrap() == message);
+    }
+    socket.send(Message::Ping("p".into())).unwrap();
+    assert_eq!(socket.read().unwrap(), Message::Pong("p".into()));
+    assert_eq!(get(&server, "/plain").text(), "GET /plain ");
+    socket.close(None).unwrap();
+    assert!(socket.read().unwrap().is_close());
+    events.expect(&["open 1 /room", "close 1 false"]);
+
+    drop(connect(&server, "/vanishing"));
+    events.expect(&["open 1 /room", "close 1 false", "open 2 /vanishing", "close 2 false"]);
+    assert_eq!(server.push(ConnectionId(2), "late").unwrap_err().kind(), ErrorKind::Disconnected);
+}
+
+#[test]
+fn push_reaches_any_connection_from_any_worker_or_thread_in_order() {
+    let server = server().workers(3).on_message(|server, _, message| Ok(server.broadcast(message)?)).spawn().unwrap();
+    let mut sockets: Vec<_> = (0..3).map(|_| connect(&server, "/")).collect();
+    eventually(|| server.connections().len() == 3);
+    assert_eq!(server.stats().worker_connection_num, [1; 3]);
+    server.broadcast("from the test").unwrap();
+    (0..200).for_each(|n| sockets[0].send(n.to_string().into()).unwrap());
+    for socket in &mut sockets {
+        assert_eq!(socket.read().unwrap(), "from the test".into());
+        (0..200).for_each(|n| assert_eq!(socket.read().unwrap(), n.to_string().into()));
+    }
+}
+
+#[test]
+fn a_connection_is_closed_with_the_code_that_fits() {
+    let server = echoer(&Events::default()).max_body_size(100).spawn().unwrap();
+    let (mut bystander, mut leaving) = (connect(&server, "/"), connect(&server, "/"));
+    leaving.send("bye".into()).unwrap();
+    assert_eq!((leaving.read().unwrap(), close_code(&mut leaving)), ("last".into(), 4000));
+    for (message, code) in [("panic".to_owned(), 1011), ("x".repeat(101), 1009)] {
+        let mut socket = connect(&server, "/");
+        socket.send(message.into()).unwrap();
+        assert_eq!(close_code(&mut socket), code);
+    }
+    bystander.send("still here".into()).unwrap();
+    assert_eq!(bystander.read().unwrap(), "still here".into());
+}
+
+#[test]
+fn a_stop_or_silence_says_going_away_and_runs_on_close() {
+    let events = Events::default();
+    let server = echoer(&events).spawn().unwrap();
+    let mut socket = connect(&server, "/");
+    events.expect(&["open 1 /"]);
+    server.stop().unwrap();
+    assert_eq!(events.all(), ["open 1 /", "close 1 false"]);
+    assert_eq!(close_code(&mut socket), 1001);
+
+    let server = echoer(&events).idle_timeout(ms(50)).spawn().unwrap();
+    assert_eq!(close_code(&mut connect(&server, "/")), 1001);
+}
+
+#[test]
+fn the_handshake_can_refuse_and_picks_a_subprotocol() {
+    let server = server().websocket_subprotocols(["v1", "v2"]).on_handshake(|request| Ok(request.path() == "/yes"));
+    let server = server.spawn().unwrap();
+    assert_eq!(request(&server, "GET /no", UPGRADE, "").status, 403);
+    assert_eq!(request(&server, "GET /yes", "Upgrade: websocket\r\n", "").status, 400);
+    let reply = request(&server, "GET /yes", &format!("{UPGRADE}Sec-WebSocket-Protocol: v3, v2, v1\r\n"), "");
+    assert_eq!((reply.status, reply.header("sec-websocket-protocol")), (101, Some("v2")));
+    assert_eq!(reply.header("sec-websocket-accept"), Some("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="));
+}
+
+#[test]
+fn a_client_that_does_not_read_is_dropped_with_little_buffered() {
+    let events = Events::default();
+    let server = echoer(&events).push_timeout(ms(100)).spawn().unwrap();
+    let _deaf = connect(&server, "/");
+    events.expect(&["open 1 /"]);
+    let pushed = (0..4096).take_while(|_| server.push(ConnectionId(1), vec![0; 1 << 16]).is_ok()).count();
+    // 2 MiB are the server's, and the rest is the kernel's.
+    assert!(pushed << 16 < 64 << 20, "{pushed} messages were taken");
+    events.expect(&["open 1 /", "close 1 false"]);
+}
+
+#[test]
+fn a_burst_larger_than_the_buffer_reaches_a_client_that_reads() {
+    let server = server()
+        .push_buffer_size(1000)
+        .push_timeout(AGES)
+        .on_open(|server, id, _| Ok((0..100).try_for_each(|n| server.push(id, vec![n; 100_000]))?));
+    let server = server.spawn().unwrap();
+    let mut socket = connect(&server, "/");
+    (0..100).for_each(|n| assert!(socket.read().unwrap().into_data() == vec![n; 100_000]));
+}
+
+#[test]
+fn a_flood_of_messages_starts_a_bounded_number_of_coroutines() {
+    let (gate, started) = (Gate::new(), Arc::new(AtomicUsize::new(0)));
+    let (held, counter) = (gate.clone(), started.clone());
+    let server = server().on_message(move |_, _, _| {
+        counter.fetch_add(1, SeqCst);
+        Ok(held.pass()?)
+    });
+    let server = server.spawn().unwrap();
+    let mut socket = connect(&server, "/");
+    (0..500).for_each(|_| socket.send("work".into()).unwrap());
+    eventually(|| started.load(SeqCst) >= 32);
+    assert_eq!(settled(|| started.load(SeqCst)), 32);
+    gate.open();
+    eventually(|| started.load(SeqCst) == 500);
+}
