@@ -89,7 +89,7 @@ fn worker(pool: Pool, run: Arc<Run>, seed: u64) {
 }
 
 fn strike(db: &Db, relay: &Relay, random: &mut fastrand::Rng) {
-    let pattern = *random.choice(&["COMMIT AND", "START TRANS", "INSERT INTO journal", "ROLLBACK", "\x17"]).unwrap();
+    let pattern = *random.choice(&["COMMIT AND", "SET autocommit", "INSERT INTO journal", "ROLLBACK", "\x17"]).unwrap();
     match random.u8(..10) {
         0..4 => drop(relay.inject(Fault::drop_reply(pattern))),
         4..6 => drop(relay.inject(Fault::hold_reply(pattern))),

@@ -2,7 +2,7 @@
 
 use may_swoole::{
     co,
-    pool::{Conn, Error, ErrorKind, Result},
+    pool::{Conn, Error, ErrorKind, Isolation, Result},
 };
 use mysql::prelude::Queryable;
 
@@ -42,11 +42,23 @@ fn statements_after_a_transaction_commit_by_themselves() {
 }
 
 #[test]
+fn a_failed_transaction_on_a_table_without_transactions_leaves_no_lock() {
+    let db = Db::new();
+    db.run("CREATE TABLE m (n INT) ENGINE = MyISAM");
+    let pool = db.pool(1);
+    let fails = |conn: &Conn| conn.query_drop("SELECT * FROM m").and(conn.exec_drop("SELECT ?", ()));
+    pool.scope().transaction().run(fails).unwrap_err();
+    db.run("SET lock_wait_timeout = 30; DROP TABLE m");
+}
+
+#[test]
 fn a_write_behind_a_failed_begin_is_not_committed() {
     let db = Db::new().with_table(1);
     let proxy = Rewriter::to(&db);
     let pool = patient(&proxy.url).max_size(1).build().unwrap();
-    let add = || pool.scope().transaction().run(|conn| conn.query_drop("UPDATE t SET n = n + 1"));
+    let add = || pool.scope().isolation(Isolation::ReadCommitted).run(|conn| conn.query_drop(ADD));
+    proxy.replace_once("SET autocommit=0", "SPOILT commit=00");
+    assert_eq!(add().unwrap_err().code(), Some(1064));
     for committed_before in [0, 2] {
         (0..committed_before).for_each(|_| add().unwrap());
         proxy.replace_once("START TRANSACTION", "SPOILT TRANSACTIO");

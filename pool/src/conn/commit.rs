@@ -57,7 +57,8 @@ impl Borrow {
         let _ = self.look_for_marker(pool);
         let Transaction { depth, opened, .. } = self.transaction;
         let result = match &self.lease {
-            Some(link) if is_whole && link.wire.session().in_transaction() => self.control(pool, ROLLBACK, false),
+            // Even where the server reports no transaction, a statement may have taken metadata locks.
+            Some(_) if is_whole && opened > 0 => self.control(pool, ROLLBACK, false),
             Some(_) if !is_whole && opened == depth && !self.transaction.has_ended() => {
                 self.control(pool, &format!("ROLLBACK TO SAVEPOINT may_swoole_{depth}"), false)
             }

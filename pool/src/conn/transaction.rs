@@ -144,25 +144,25 @@ impl Transaction {
 
     async fn begin(&mut self, link: &mut Link) -> Result<()> {
         let wire = &mut link.wire;
-        // BEGIN would release the borrower's table locks.
-        self.is_implicit = wire.session().has_locked_tables();
-        if wire.session().autocommits() && (self.is_implicit || (link.tracks && wire.pipelines)) {
+        // Turning autocommit off pays if it can stay off, or if BEGIN might release the borrower's table locks.
+        if wire.session().autocommits() && ((link.tracks && wire.pipelines) || wire.session().changed) {
             wire.session_mut().is_guarded = true;
             wire.slip_in("SET autocommit=0").await?;
         }
-        if let Some(isolation) = self.options.isolation {
+        let TransactionOptions { isolation, read_only, .. } = self.options;
+        self.is_implicit = wire.session().is_guarded && isolation.is_none() && !read_only;
+        if self.is_implicit {
+            return Ok(());
+        }
+        if let Some(isolation) = isolation {
             wire.slip_in(isolation.statement()).await?;
         }
-        match (self.is_implicit, self.options.read_only) {
-            (true, _) => Ok(()),
-            (false, true) => wire.slip_in("START TRANSACTION READ ONLY").await,
-            (false, false) => wire.slip_in("START TRANSACTION").await,
-        }
+        wire.slip_in(if read_only { "START TRANSACTION READ ONLY" } else { "START TRANSACTION" }).await
     }
 
     pub fn note_success(&mut self, session: &Session, statement: &Statement) {
         let ends_it = matches!(statement.traits.verb, Verb::Begin | Verb::Commit | Verb::Rollback | Verb::Ddl);
-        self.is_implicit &= !session.in_transaction();
+        self.is_implicit &= !session.in_transaction() && !session.autocommits();
         if self.opened > 0 && (ends_it || !(session.in_transaction() || self.is_implicit)) {
             self.note_ended_by(format_args!("{:?}", statement.outline()));
         }

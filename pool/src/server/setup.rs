@@ -24,10 +24,11 @@ use crate::{
     wire::{Connection, Reply},
 };
 
-/// The last variable makes turning the trackers off a change that they report.
+/// The last variable makes turning the trackers off a change that they report. The transaction tracker would add to
+/// each statement, to report only what the scan knows: `LOCK TABLES` and `SET TRANSACTION`.
 pub(super) const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
-    session_track_transaction_info=CHARACTERISTICS, session_track_system_variables=\
-    'session_track_state_change,session_track_transaction_info,session_track_system_variables'";
+    session_track_transaction_info=OFF, \
+    session_track_system_variables='session_track_state_change,session_track_system_variables'";
 pub(super) const IS_READ_ONLY: &str = "@@read_only OR @@innodb_read_only";
 const PIPELINING_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a failure to pipeline stands. It may have been a pause of the server, or a proxy that has since gone.

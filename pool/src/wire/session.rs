@@ -2,7 +2,7 @@
 
 use mysql_common::{
     constants::{SessionStateType, StatusFlags},
-    packets::OkPacket,
+    packets::{OkPacket, SessionStateInfo},
 };
 
 #[derive(Default)]
@@ -19,13 +19,11 @@ pub(crate) struct Session {
     /// `LAST_INSERT_ID()` is not zero.
     pub has_insert_id: bool,
     pub has_warnings: bool,
-    /// The pool, and not a borrower, turned autocommit off. With it off, a write may be sent behind an unconfirmed
-    /// `BEGIN`: should that fail, the write is still not committed.
+    /// The pool, and not a borrower, turned autocommit off. A transaction then needs no `BEGIN`, and a statement that
+    /// is sent behind an unconfirmed command cannot commit, should that command fail.
     pub is_guarded: bool,
     autocommit_off: bool,
     in_transaction: bool,
-    has_characteristics: bool,
-    has_locked_tables: bool,
 }
 
 impl Session {
@@ -36,26 +34,12 @@ impl Session {
         self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
         self.has_insert_id |= ok.last_insert_id().is_some();
         self.has_warnings |= ok.warnings() > 0;
-        if !status.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
-            return;
+        if !is_own && status.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
+            // The bit alone means that the trackers were turned off. A server may be set to report each commit's GTID.
+            let entries = ok.session_state_info().unwrap_or_default();
+            let is_change = |entry: &SessionStateInfo<'_>| entry.data_type() != SessionStateType::SESSION_TRACK_GTIDS;
+            self.changed |= entries.is_empty() || entries.iter().any(is_change);
         }
-        let entries = ok.session_state_info().unwrap_or_default();
-        // The bit alone means that the trackers were turned off.
-        let mut changed = entries.is_empty();
-        for entry in entries {
-            let text = entry.data_ref().get(1..).unwrap_or_default();
-            match entry.data_type() {
-                SessionStateType::SESSION_TRACK_TRANSACTION_STATE => {
-                    self.has_locked_tables = text.contains(&b'L');
-                }
-                SessionStateType::SESSION_TRACK_TRANSACTION_CHARACTERISTICS => {
-                    self.has_characteristics = !text.is_empty();
-                }
-                SessionStateType::SESSION_TRACK_GTIDS => {}
-                _ => changed = true,
-            }
-        }
-        self.changed |= changed && !is_own;
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -67,20 +51,13 @@ impl Session {
         self.autocommit_off && !self.is_guarded
     }
 
-    pub fn has_locked_tables(&self) -> bool {
-        self.has_locked_tables
-    }
-
     pub fn autocommits(&self) -> bool {
         !self.autocommit_off
     }
 
     /// Whether the borrower has set something up that a new connection would lack, a transaction apart.
     pub fn has_state(&self) -> bool {
-        self.changed
-            || self.has_locked_tables
-            || self.autocommit_off != self.is_guarded
-            || (self.has_characteristics && !self.in_transaction)
+        self.changed || self.autocommit_off != self.is_guarded
     }
 
     /// Declares the present state to be the clean one.
