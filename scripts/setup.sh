@@ -73,7 +73,7 @@ need_basics_and() {
 }
 
 need_test_tools() {
-    need_basics_and curl redis-server haproxy chromium promtool
+    need_basics_and curl openssl redis-server haproxy chromium promtool
 }
 
 need_mysql() {

@@ -59,6 +59,9 @@ fn new_loop(is_background: bool) -> Result<(Runtime, Arc<Remote>)> {
     static STARTED: Once = Once::new();
     let runtime = Builder::new_current_thread()
         .enable_all()
+        // Finishing a few sockets' work before taking on more keeps few stacks in use, and those in the cache.
+        .max_io_events_per_tick(128)
+        .event_interval(256)
         .thread_name("co-blocking")
         .thread_keep_alive(Duration::from_secs(1))
         .build()

@@ -1,7 +1,7 @@
 //! A socket that follows its borrower from one event loop to another.
 
 use std::{
-    io,
+    io::{self, Read},
     mem::MaybeUninit,
     os::fd::OwnedFd,
     pin::Pin,
@@ -28,6 +28,7 @@ pub(super) struct Socket {
     /// A Unix socket is held as a `TcpStream` too: reading and writing are the same calls. `None` if a move failed.
     stream: Option<TcpStream>,
     event_loop: u64,
+    is_awaited: bool,
 }
 
 impl Socket {
@@ -46,7 +47,7 @@ impl Socket {
                 stream
             }
         };
-        Ok(Self { stream: Some(stream), event_loop: host::loop_id() })
+        Ok(Self { stream: Some(stream), event_loop: host::loop_id(), is_awaited: false })
     }
 
     /// Whether the peer has neither sent anything nor hung up. It asks the kernel, not the event loop.
@@ -75,7 +76,16 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.here()?.poll_read(cx, buffer)
+        let mut result = self.here()?.poll_read(cx, buffer);
+        // Being polled again without news means that a timer has fired, and the server is about to be judged slow. A
+        // busy event loop may just not have come to this socket yet, so the kernel has the last word.
+        if result.is_pending() && self.is_awaited && !self.is_quiet() {
+            let count = (&*SockRef::from(&*self.here()?)).read(buffer.initialize_unfilled())?;
+            buffer.advance(count);
+            result = Poll::Ready(Ok(()));
+        }
+        self.is_awaited = result.is_pending();
+        result
     }
 }
 
