@@ -36,6 +36,7 @@ install_program() {
         cc) apt_get install gcc libc6-dev ;;
         mariadbd) apt_get install mariadb-server-core ;;
         my_print_defaults) apt_get install mariadb-client-core ;;
+        chromium) apt_get install chromium chromium-sandbox ;;
         haproxy) install_without_service haproxy haproxy ;;
         redis-server) install_without_service redis-server redis-server redis-tools ;;
         promtool)

@@ -8,7 +8,6 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::HeaderValue;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use hyper::body::{Frame, SizeHint};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{mpsc, oneshot};
 
@@ -67,7 +66,7 @@ impl Body {
         }
     }
 
-    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+    pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
         match self {
             Self::Full(bytes) => Poll::Ready(Ok(std::mem::take(bytes))),
             Self::File(file) => file.poll_chunk(cx),
@@ -117,30 +116,4 @@ pub(crate) fn open_file(path: &Path) -> io::Result<(std::fs::File, std::fs::Meta
 pub(crate) fn content_type_of(path: &Path) -> HeaderValue {
     let essence = mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream");
     HeaderValue::from_static(essence)
-}
-
-/// A body on its way out. It keeps `_guard` until hyper has taken all of it.
-pub(crate) struct Outgoing<G> {
-    pub body: Body,
-    pub _guard: G,
-}
-
-impl<G: Unpin> hyper::body::Body for Outgoing<G> {
-    type Data = Bytes;
-    type Error = io::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        if self.is_end_stream() {
-            return Poll::Ready(None);
-        }
-        self.body.poll_chunk(cx).map_ok(Frame::data).map(Some)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.remaining() == Some(0)
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.remaining().map(SizeHint::with_exact).unwrap_or_default()
-    }
 }

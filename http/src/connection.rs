@@ -2,11 +2,9 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Poll;
 
 use hyper::body::Incoming;
@@ -16,9 +14,10 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep};
 
-use crate::body::Outgoing;
+use crate::link::{Busy, Link, Wait};
+use crate::outgoing::Outgoing;
 use crate::service::respond;
-use crate::settings::{DEFAULT_MAX_HEADERS, Settings};
+use crate::settings::DEFAULT_MAX_HEADERS;
 use crate::socket::Socket;
 use crate::worker::{Accepted, Worker};
 
@@ -32,117 +31,12 @@ trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Transport for T {}
 
-/// What a connection shares with its socket and its requests.
-pub(crate) struct Link {
-    pub worker: Arc<Worker>,
-    pub remote_addr: SocketAddr,
-    requests_begun: AtomicUsize,
-    requests_ended: AtomicUsize,
-    /// Changes with every read and write, so that the idle timeout starts anew.
-    traffic: AtomicUsize,
-    /// A reply is waiting for the client to read.
-    write_blocked: AtomicBool,
-    /// Bytes have come that are not yet a whole request head.
-    partial_head: AtomicBool,
-    /// A request was refused before all of its body had been read.
-    unread_body: AtomicBool,
-    /// What takes over the connection when HTTP is done with it.
-    #[cfg(feature = "websocket")]
-    pub upgrade: parking_lot::Mutex<Option<Box<crate::websocket::Session>>>,
-}
-
-impl Link {
-    pub fn settings(&self) -> &Settings {
-        &self.worker.server.0.settings
-    }
-
-    pub fn note_output(&self, is_blocked: bool) {
-        self.note_traffic();
-        self.write_blocked.store(is_blocked, Relaxed);
-    }
-
-    fn note_traffic(&self) {
-        // Only the connection's own task writes this.
-        self.traffic.store(self.traffic.load(Relaxed).wrapping_add(1), Relaxed);
-    }
-
-    pub fn note_input(&self) {
-        self.note_traffic();
-        if !self.is_busy() {
-            self.partial_head.store(true, Relaxed);
-        }
-    }
-
-    pub fn note_unread_body(&self) {
-        self.unread_body.store(true, Relaxed);
-    }
-
-    /// Whether the client is likely to be still sending.
-    pub fn expects_input(&self) -> bool {
-        self.partial_head.load(Relaxed) || self.unread_body.load(Relaxed)
-    }
-
-    fn is_busy(&self) -> bool {
-        self.requests_begun.load(Relaxed) != self.requests_ended.load(Relaxed) || self.write_blocked.load(Relaxed)
-    }
-
-    /// What an HTTP/1 connection is waiting for, if that has a time limit.
-    fn http1_wait(&self) -> Option<Wait> {
-        match self.requests_begun.load(Relaxed) {
-            _ if self.is_busy() => None,
-            0 => Some(Wait::Head(0)),
-            served if self.partial_head.load(Relaxed) => Some(Wait::Head(served)),
-            _ => self.idle_wait(),
-        }
-    }
-
-    fn idle_wait(&self) -> Option<Wait> {
-        (self.settings().idle_timeout.is_some() && !self.is_busy()).then(|| Wait::Idle(self.traffic.load(Relaxed)))
-    }
-}
-
-/// Marks a connection as busy, from a request's head to the last byte of its reply.
-pub(crate) struct Busy(pub Arc<Link>);
-
-impl Busy {
-    fn begin(link: &Arc<Link>) -> Self {
-        link.partial_head.store(false, Relaxed);
-        link.requests_begun.fetch_add(1, Relaxed);
-        link.worker.counters.requests.fetch_add(1, Relaxed);
-        Self(link.clone())
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        self.0.requests_ended.fetch_add(1, Relaxed);
-    }
-}
-
-/// A wait on the client. The count of requests or of traffic before it tells it from the next wait of its kind.
-#[derive(Clone, Copy, PartialEq)]
-enum Wait {
-    Head(usize),
-    Idle(usize),
-}
-
 /// Serves a connection until it closes.
 pub(crate) async fn serve(worker: Arc<Worker>, accepted: Accepted) {
     let Accepted { stream, remote_addr, counted: _counted } = accepted;
     let Ok(stream) = tokio::net::TcpStream::from_std(stream) else { return };
     _ = stream.set_nodelay(true);
-    let link = Arc::new(Link {
-        worker,
-        remote_addr,
-        requests_begun: AtomicUsize::new(0),
-        requests_ended: AtomicUsize::new(0),
-        traffic: AtomicUsize::new(0),
-        write_blocked: AtomicBool::new(false),
-        partial_head: AtomicBool::new(false),
-        unread_body: AtomicBool::new(false),
-        #[cfg(feature = "websocket")]
-        upgrade: Default::default(),
-    });
+    let link = Arc::new(Link::new(worker, remote_addr));
     // A session that never began would keep its own link alive.
     #[cfg(feature = "websocket")]
     scopeguard::defer!(drop(link.upgrade.lock().take()));
@@ -174,12 +68,8 @@ async fn serve_tls(acceptor: &tokio_rustls::TlsAcceptor, socket: Socket, link: &
 
 fn service_for(
     link: Arc<Link>,
-) -> impl Service<
-    http::Request<Incoming>,
-    Response = http::Response<Outgoing<Busy>>,
-    Error = Infallible,
-    Future: Send + 'static,
-> + Send {
+) -> impl Service<http::Request<Incoming>, Response = http::Response<Outgoing>, Error = Infallible, Future: Send + 'static>
++ Send {
     service_fn(move |request| respond(Busy::begin(&link), request))
 }
 
@@ -230,7 +120,10 @@ async fn serve_http2(transport: impl Transport, link: &Arc<Link>) {
         .max_header_list_size(link.settings().max_header_size.try_into().unwrap_or(u32::MAX))
         .max_send_buf_size(BUFFER_SIZE)
         .serve_connection(TokioIo::new(transport), service);
-    _ = drive(&mut connection, |connection| connection.graceful_shutdown(), link, Link::idle_wait).await;
+    tokio::select! {
+        _ = drive(&mut connection, |connection| connection.graceful_shutdown(), link, Link::http2_wait) => {}
+        () = link.stopped_reading() => {}
+    }
 }
 
 /// Polls a hyper connection to its end, or until the client has kept it waiting too long.

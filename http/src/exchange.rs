@@ -27,6 +27,8 @@ pub(crate) struct Exchange {
     pub headers: HeaderMap,
     /// How many `Response` values are left. The last one ends what the handler did not.
     pub holders: usize,
+    /// A coroutine panicked while it had one, so whatever is unfinished at the end has failed.
+    pub holder_panicked: bool,
     /// Set when the head is final, until the connection takes it.
     body: Option<Body>,
     connection: Option<Waker>,

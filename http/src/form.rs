@@ -68,6 +68,11 @@ impl Form {
                 let field = part.name().unwrap_or_default().to_owned();
                 limits.check_depth(&field, "form")?;
                 let file_name = part.file_name().map(str::to_owned);
+                let disposition = part.headers().get(http::header::CONTENT_DISPOSITION);
+                // multer would pass such a file off as a text field.
+                if file_name.is_none() && disposition.is_some_and(|value| str::from_utf8(value.as_bytes()).is_err()) {
+                    return Err(Error::bad_request("the name of a file or field in the form is not UTF-8"));
+                }
                 let content_type = part.content_type().map(ToString::to_string);
                 let bytes = part.bytes().await.map_err(malformed)?;
                 match file_name {

@@ -9,8 +9,8 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Uri, Version};
 use serde::de::DeserializeOwned;
 
-use crate::connection::Link;
 use crate::form::Form;
+use crate::link::Link;
 use crate::params::{InputLimits, Syntax};
 use crate::{Error, Params, Result, ServerHandle, Upload};
 

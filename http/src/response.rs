@@ -2,7 +2,6 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, LOCATION, SET_COOKIE};
@@ -26,15 +25,14 @@ const fn html() -> HeaderValue {
 /// finished, and a reply that was never begun is sent empty: with the status that was set, or else as a 500.
 pub struct Response {
     exchange: Arc<Mutex<Exchange>>,
-    send_timeout: Duration,
 }
 
 impl Response {
-    pub(crate) fn new(send_timeout: Duration) -> (Self, PendingReply) {
+    pub(crate) fn new() -> (Self, PendingReply) {
         let mut exchange = Exchange::default();
         exchange.holders = 1;
         let exchange = Arc::new(Mutex::new(exchange));
-        (Self { exchange: exchange.clone(), send_timeout }, PendingReply(exchange))
+        (Self { exchange: exchange.clone() }, PendingReply(exchange))
     }
 
     /// Sets the status, from 200 to 999. The default is 200.
@@ -121,8 +119,9 @@ impl Response {
             Err(TrySendError::Closed(_)) => return Err(Error::disconnected()),
             Err(TrySendError::Full(chunk)) => chunk,
         };
-        let error = match co::wait(async { tokio::time::timeout(self.send_timeout, chunks.send(chunk)).await }) {
-            Ok(Ok(Ok(()))) => return Ok(()),
+        // The connection keeps the time limit, because only it can tell a slow reader from one that has stopped.
+        let error = match co::wait(chunks.send(chunk)) {
+            Ok(Ok(())) => return Ok(()),
             Ok(_) => Error::disconnected(),
             Err(interrupted) => interrupted.into(),
         };
@@ -188,7 +187,7 @@ fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue> {
 impl Clone for Response {
     fn clone(&self) -> Self {
         self.exchange.lock().holders += 1;
-        Self { exchange: self.exchange.clone(), send_timeout: self.send_timeout }
+        Self { exchange: self.exchange.clone() }
     }
 }
 
@@ -196,11 +195,11 @@ impl Drop for Response {
     fn drop(&mut self) {
         let mut exchange = self.exchange.lock();
         exchange.holders -= 1;
+        exchange.holder_panicked |= std::thread::panicking();
         if exchange.holders > 0 {
             return;
         }
-        // A coroutine that took the response over has panicked.
-        if std::thread::panicking() {
+        if exchange.holder_panicked {
             exchange.fail(crate::service::internal_error());
         } else if exchange.abandon() {
             drop(exchange);

@@ -14,9 +14,10 @@ use hyper::body::{Body as _, Frame, Incoming};
 use may_swoole_runtime::host;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::body::{Body, Outgoing, Reply, text_reply};
-use crate::connection::{Busy, Link};
+use crate::body::{Body, Reply, text_reply};
 use crate::exchange::PendingReply;
+use crate::link::{Busy, Link};
+use crate::outgoing::Outgoing;
 use crate::request::check_fields;
 use crate::socket::LINGER;
 use crate::worker::Worker;
@@ -47,7 +48,7 @@ impl Refusal {
 pub(crate) async fn respond(
     busy: Busy,
     request: http::Request<Incoming>,
-) -> Result<http::Response<Outgoing<Busy>>, Infallible> {
+) -> Result<http::Response<Outgoing>, Infallible> {
     let (is_head, version) = (request.method() == Method::HEAD, request.version());
     let (head, mut body) = request.into_parts();
     let answered = answer(&busy.0, head, &mut body).await;
@@ -57,7 +58,7 @@ pub(crate) async fn respond(
     } else if is_head && let Some(length) = std::mem::replace(reply.body_mut(), Body::EMPTY).remaining() {
         reply.headers_mut().insert(CONTENT_LENGTH, length.into());
     }
-    Ok(reply.map(|body| Outgoing { body, _guard: busy }))
+    Ok(reply.map(|body| Outgoing::new(body, busy, version)))
 }
 
 // Each connection keeps room for this future, so its rare branches are boxed.
@@ -162,13 +163,16 @@ impl Drop for Running {
 
 /// Runs the handler up to its first wait. If it has answered by then, nothing is ever woken or queued.
 fn start_handler(request: Request, running: Running) -> Result<PendingReply, Refusal> {
-    let (response, reply) = Response::new(running.worker.server.0.settings.send_timeout);
+    let (response, reply) = Response::new();
     // Held out here, so that a coroutine that cannot start is not taken for a handler that forgot to answer.
     let unstarted = response.clone();
     let started = host::go_root(move || {
         let (method, uri) = (request.method().clone(), request.uri().clone());
         let handler = &running.worker.server.0.callbacks.request;
         if let Err(error) = callback::catch(|| handler(request, response.clone())) {
+            // Only this request's own client leaving is no fault. A failed `push` to another one is.
+            let is_about_another = callback::kind_of(&error) == Some(ErrorKind::Disconnected) && response.is_writable();
+            let error = if is_about_another { error.to_string().into() } else { error };
             response.fail(failure_reply(format_args!("{method} {}", uri.path()), &error));
         }
     });

@@ -92,6 +92,8 @@ impl Settings {
             ("request_timeout", Some(self.request_timeout)),
             ("send_timeout", Some(self.send_timeout)),
             ("idle_timeout", self.idle_timeout),
+            #[cfg(feature = "websocket")]
+            ("push_timeout", Some(self.websocket.push_timeout)),
         ];
         match timeouts.into_iter().find(|(_, timeout)| *timeout == Some(Duration::ZERO)) {
             Some((name, _)) => Err(Error::start(format_args!("{name} must be longer than zero"))),

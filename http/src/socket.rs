@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-use crate::connection::Link;
+use crate::link::Link;
 
 /// How long a closing connection discards input, so that the client can read the last reply.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
@@ -103,5 +103,13 @@ impl AsyncWrite for Socket {
             }
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.link.has_broken_reply() {
+            _ = self.stream.set_zero_linger();
+        }
     }
 }

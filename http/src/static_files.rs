@@ -1,6 +1,7 @@
 //! Serves the files under `document_root`. Any other request goes on to the handler.
 
 use std::fs::{File, Metadata};
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -10,8 +11,9 @@ use http::header::{
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method, StatusCode};
 use httpdate::HttpDate;
+use may_swoole_runtime::host;
 
-use crate::body::{Body, Reply, content_type_of, open_file};
+use crate::body::{Body, Reply, content_type_of, open_file, text_reply};
 use crate::{Error, Result, Server};
 
 #[derive(Default)]
@@ -66,8 +68,15 @@ impl StaticFiles {
         }
         let path = root.join(relative);
         let serve = |path: &Path| {
-            let (file, metadata) = open_within(root, path)?;
-            file_reply(&head.headers, path, file, &metadata)
+            match open_file(&resolve_within(root, path)?) {
+                Ok((file, metadata)) => file_reply(&head.headers, path, file, &metadata),
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => None,
+                // The handler would answer 404, which a cache may keep.
+                Err(error) => {
+                    host::warn(format_args!("cannot open {path:?}: {error}"));
+                    Some(text_reply(StatusCode::SERVICE_UNAVAILABLE, "Service Unavailable"))
+                }
+            }
         };
         if decoded.ends_with('/') {
             self.index_files.iter().find_map(|name| serve(&path.join(name)))
@@ -83,15 +92,15 @@ fn is_public(relative: &Path) -> bool {
         .all(|part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b".")))
 }
 
-/// Opens `path` if, with links resolved, it is still a public file of `root`.
-fn open_within(root: &Path, path: &Path) -> Option<(File, Metadata)> {
+/// `path` with links resolved, if it is still a public file of `root`.
+fn resolve_within(root: &Path, path: &Path) -> Option<PathBuf> {
     if !path.is_file() {
         return None;
     }
     // The root is resolved each time, because a deployment may repoint a link to it.
     let real = path.canonicalize().ok()?;
     real.strip_prefix(root.canonicalize().ok()?).ok().filter(|relative| is_public(relative))?;
-    open_file(&real).ok()
+    Some(real)
 }
 
 fn file_reply(request: &HeaderMap, path: &Path, file: File, metadata: &Metadata) -> Option<Reply> {

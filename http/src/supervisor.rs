@@ -6,7 +6,7 @@ use std::time::Duration;
 use may_swoole_runtime::{self as co, host};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::handle::Phase;
 use crate::server::Lifecycle;
@@ -15,6 +15,8 @@ use crate::{Error, Result, ServerHandle, callback, listener};
 
 /// Worker-stop callbacks get `max_wait_time`, but no less than this.
 const MIN_STOP_TIME: Duration = Duration::from_secs(3);
+/// Likewise for `on_shutdown`.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
 pub(crate) enum Signals {
@@ -87,7 +89,15 @@ fn supervise(
             }
         });
         let server = handle();
-        failure = callback::run_at_start("on_start", move || start(&server)).err();
+        failure = callback::run_at_start("on_start", move || {
+            let watched = server.clone();
+            unwind_after(async move {
+                watched.stopping().await;
+                sleep(watched.0.settings.max_wait_time).await;
+            });
+            start(&server)
+        })
+        .err();
         match failure {
             None => _ = report_start.send(()),
             Some(_) => handle().shutdown(),
@@ -122,9 +132,21 @@ fn supervise(
     })?;
     if has_started {
         let server = handle();
-        callback::run_at_stop("on_shutdown", move || shutdown(&server));
+        callback::run_at_stop("on_shutdown", move || {
+            unwind_after(sleep(max_wait_time.max(SHUTDOWN_TIME)));
+            shutdown(&server)
+        });
     }
     failure.map_or(Ok(()), Err)
+}
+
+/// Ends the calling coroutine when `limit` is reached, so that a callback that hangs cannot keep the process alive.
+fn unwind_after(limit: impl Future<Output = ()> + Send + 'static) {
+    let caller = co::id();
+    tokio::spawn(async move {
+        limit.await;
+        caller.map(co::cancel_unwind)
+    });
 }
 
 /// The first signal begins a shutdown. Ctrl-C during one stops waiting for requests.

@@ -21,7 +21,9 @@ fn an_error_or_a_panic_is_a_bare_500_for_that_request_after_which_defers_run() {
             _ => {
                 co::go::<()>(move || {
                     let _response = response;
-                    co::sleep(ms(1)).unwrap();
+                    if request.path() == "/child" {
+                        co::sleep(ms(1)).unwrap();
+                    }
                     panic!("secret")
                 })?;
                 Ok(())
@@ -31,11 +33,11 @@ fn an_error_or_a_panic_is_a_bare_500_for_that_request_after_which_defers_run() {
     let (mut bystander, mut client) = (Client::to(&server), Client::to(&server));
     bystander.ask("/held");
     eventually(|| server.stats().concurrency == 1);
-    for path in ["/error", "/panic", "/child"] {
+    for path in ["/error", "/panic", "/child", "/eager-child"] {
         let reply = client.get(path);
         assert_eq!((reply.brief(), reply.header("x-secret")), ((500, "Internal Server Error\n"), None), "{path}");
     }
-    events.expect(&["/error", "/panic", "/child"]);
+    events.expect(&["/error", "/panic", "/child", "/eager-child"]);
     gate.open();
     assert_eq!(bystander.reply().status, 200);
 }
@@ -54,6 +56,11 @@ fn a_stream_whose_handler_fails_does_not_look_whole() {
     assert_eq!(client.chunk().unwrap(), b"half");
     gate.open();
     assert_eq!(client.rest(), "");
+
+    let mut old_client = Client::to(&server);
+    old_client.send("GET / HTTP/1.0\r\n\r\n");
+    let end = std::io::Read::read_to_end(&mut old_client.0, &mut Vec::new());
+    assert_eq!(end.unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
 }
 
 #[test]
@@ -88,7 +95,6 @@ fn each_of_many_handlers_keeps_its_own_context() {
         }
         Ok(response.end(co::context().unwrap().get::<String>().unwrap().to_string())?)
     });
-    crate::process::raise_file_limit();
     let server = server.spawn().unwrap();
     let mut clients: Vec<_> = (0..1000).map(|_| Client::to(&server)).collect();
     for (n, client) in clients.iter_mut().enumerate() {

@@ -154,3 +154,12 @@ fn a_server_starts_and_stops_inside_a_coroutine() {
     });
     assert_eq!(status.unwrap(), 200);
 }
+
+#[test]
+fn a_start_callback_that_hangs_is_ended_by_a_stop() {
+    let hanging = server().max_wait_time(ms(50)).on_start(|server| {
+        server.shutdown();
+        Ok(co::sleep(std::time::Duration::MAX)?)
+    });
+    assert_eq!(start_error(hanging), "on_start: it was canceled");
+}

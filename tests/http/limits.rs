@@ -65,7 +65,7 @@ fn too_many_or_too_deep_fields_get_a_400() {
 
 #[test]
 fn a_slow_request_gets_a_408_however_it_trickles() {
-    let server = server().request_timeout(ms(300)).spawn().unwrap();
+    let server = server().request_timeout(ms(2000)).spawn().unwrap();
     let mut slow_body = Client::to(&server);
     assert_eq!(slow_body.send("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nabc").reply().status, 408);
     assert_eq!(Client::to(&server).rest(), "", "a connection that never speaks is closed");

@@ -44,3 +44,11 @@ fn a_body_that_is_cut_short_or_past_a_limit_gets_a_400() {
     assert_eq!(request(&server, "POST /", MULTIPART, body(&[(r#"name="a""#, ""); 9])).status, 400);
     assert_eq!(request(&server, "POST /", MULTIPART, body(&[(r#"name="a[][][]""#, "")])).status, 400);
 }
+
+#[test]
+fn a_file_name_that_is_not_utf8_gets_a_400() {
+    let text = body(&[(r#"name="f"; filename="caf?.pdf""#, "data")]);
+    let latin1: Vec<u8> = text.bytes().map(|byte| if byte == b'?' { 0xE9 } else { byte }).collect();
+    let reply = request(&lister(), "POST /", MULTIPART, latin1);
+    assert!(reply.status == 400 && reply.text().contains("not UTF-8"), "{}", reply.text());
+}

@@ -77,3 +77,15 @@ fn a_client_that_stops_reading_is_dropped() {
     events.expect(&["Disconnected false"]);
     eventually(|| server.stats().connection_num == 0);
 }
+
+#[cfg(feature = "http2")]
+#[test]
+fn an_http2_client_that_grants_no_window_is_dropped() {
+    let events = Events::default();
+    let server = endless(&events).send_timeout(ms(200)).spawn().unwrap();
+    let mut client = Client::to(&server);
+    let (settings, get) = ([0, 0, 0, 4, 0, 0, 0, 0, 0], [0, 0, 3, 1, 5, 0, 0, 0, 1, 0x82, 0x86, 0x84]);
+    client.send([&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &settings, &get].concat());
+    events.expect(&["Disconnected false"]);
+    eventually(|| server.stats().connection_num == 0);
+}

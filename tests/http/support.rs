@@ -15,6 +15,8 @@ pub const fn ms(millis: u64) -> Duration {
 }
 
 pub fn server() -> Server {
+    // A server derives its connection limit from this one as it is made.
+    crate::process::raise_file_limit();
     Server::new("127.0.0.1:0").workers(1).max_wait_time(AGES).on_request(echo)
 }
 

@@ -25,7 +25,6 @@ fn handlers_keep_their_own_connection_and_the_pool_closes_after_them() {
             log.add(closing.close(AGES).is_ok());
             Ok(())
         });
-    crate::process::raise_file_limit();
     let server = server.spawn().unwrap();
     let mut clients: Vec<_> = (0..1000).map(|_| Client::to(&server)).collect();
     for (n, client) in clients.iter_mut().enumerate() {

@@ -12,6 +12,7 @@ fn the_pool_serves_again_after_5000_timeouts() {
         let demo = Demo::on(&url, engine, &["--pool-size=1", "--acquire-timeout-ms=300", "--query-timeout-ms=90000"]);
         let mut locker = mysql::Conn::new(url.as_str()).unwrap();
         locker.query_drop("BEGIN; SELECT * FROM users WHERE id = 1 FOR UPDATE").unwrap();
+        eventually(|| demo.pool("idle") == 1);
         let mut holder = demo.send("POST /transfer?from=1&to=2&amount=5");
         eventually(|| demo.ask("GET /stats").1.contains("users.rs:"));
 

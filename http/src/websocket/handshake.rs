@@ -12,7 +12,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 
 use super::Session;
 use crate::body::{Body, Reply, text_reply};
-use crate::connection::Link;
+use crate::link::Link;
 use crate::service::failure_reply;
 use crate::{Request, callback};
 

@@ -65,7 +65,7 @@ pub(crate) struct Config {
     /// Whether any callback was set. Until then a handshake is an ordinary request.
     enabled: bool,
     pub buffer_size: usize,
-    push_timeout: Duration,
+    pub push_timeout: Duration,
     protocols: Vec<String>,
     handshake: HandshakeCallback,
     open: Callback<Request>,

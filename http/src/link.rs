@@ -1,0 +1,155 @@
+//! What is known of one connection: how far its requests are, and what it is waiting for.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use crate::settings::Settings;
+use crate::worker::Worker;
+
+/// What a connection shares with its socket and its requests.
+pub(crate) struct Link {
+    pub worker: Arc<Worker>,
+    pub remote_addr: SocketAddr,
+    requests_begun: AtomicUsize,
+    requests_ended: AtomicUsize,
+    /// Changes with every read and write, so that the idle timeout starts anew.
+    traffic: AtomicUsize,
+    /// A reply is waiting for the client to read.
+    write_blocked: AtomicBool,
+    /// Bytes have come that are not yet a whole request head.
+    pub partial_head: AtomicBool,
+    /// A request was refused before all of its body had been read.
+    unread_body: AtomicBool,
+    /// How many HTTP/2 replies wait for the client to take more, and how often that has changed.
+    waiting_replies: AtomicUsize,
+    reply_progress: AtomicUsize,
+    /// The connection must end with a reset, so that half a reply does not look whole.
+    broken_reply: AtomicBool,
+    /// What takes over the connection when HTTP is done with it.
+    #[cfg(feature = "websocket")]
+    pub upgrade: parking_lot::Mutex<Option<Box<crate::websocket::Session>>>,
+}
+
+impl Link {
+    pub fn new(worker: Arc<Worker>, remote_addr: SocketAddr) -> Self {
+        Self {
+            worker,
+            remote_addr,
+            requests_begun: AtomicUsize::new(0),
+            requests_ended: AtomicUsize::new(0),
+            traffic: AtomicUsize::new(0),
+            write_blocked: AtomicBool::new(false),
+            partial_head: AtomicBool::new(false),
+            unread_body: AtomicBool::new(false),
+            waiting_replies: AtomicUsize::new(0),
+            reply_progress: AtomicUsize::new(0),
+            broken_reply: AtomicBool::new(false),
+            #[cfg(feature = "websocket")]
+            upgrade: Default::default(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.worker.server.0.settings
+    }
+
+    pub fn note_output(&self, is_blocked: bool) {
+        self.note_traffic();
+        self.write_blocked.store(is_blocked, Relaxed);
+    }
+
+    fn note_traffic(&self) {
+        // Only the connection's own task writes this.
+        self.traffic.store(self.traffic.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    pub fn note_input(&self) {
+        self.note_traffic();
+        if !self.is_busy() {
+            self.partial_head.store(true, Relaxed);
+        }
+    }
+
+    pub fn note_unread_body(&self) {
+        self.unread_body.store(true, Relaxed);
+    }
+
+    pub fn note_reply_progress(&self, awaits_client: bool) {
+        self.waiting_replies.fetch_add(if awaits_client { 1 } else { usize::MAX }, Relaxed);
+        self.reply_progress.fetch_add(1, Relaxed);
+    }
+
+    pub fn note_broken_reply(&self) {
+        self.broken_reply.store(true, Relaxed);
+    }
+
+    pub fn has_broken_reply(&self) -> bool {
+        self.broken_reply.load(Relaxed)
+    }
+
+    /// Ends once HTTP/2 replies have waited a whole `send_timeout` without the client taking anything.
+    #[cfg(feature = "http2")]
+    pub async fn stopped_reading(&self) {
+        loop {
+            let progress = self.reply_progress.load(Relaxed);
+            tokio::time::sleep(self.settings().send_timeout).await;
+            if self.waiting_replies.load(Relaxed) > 0 && self.reply_progress.load(Relaxed) == progress {
+                return;
+            }
+        }
+    }
+
+    /// Whether the client is likely to be still sending.
+    pub fn expects_input(&self) -> bool {
+        self.partial_head.load(Relaxed) || self.unread_body.load(Relaxed)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.requests_begun.load(Relaxed) != self.requests_ended.load(Relaxed) || self.write_blocked.load(Relaxed)
+    }
+
+    /// What an HTTP/1 connection is waiting for, if that has a time limit.
+    pub fn http1_wait(&self) -> Option<Wait> {
+        match self.requests_begun.load(Relaxed) {
+            _ if self.is_busy() => None,
+            0 => Some(Wait::Head(0)),
+            served if self.partial_head.load(Relaxed) => Some(Wait::Head(served)),
+            _ => self.idle_wait(),
+        }
+    }
+
+    #[cfg(feature = "http2")]
+    pub fn http2_wait(&self) -> Option<Wait> {
+        if self.requests_begun.load(Relaxed) == 0 { Some(Wait::Head(0)) } else { self.idle_wait() }
+    }
+
+    fn idle_wait(&self) -> Option<Wait> {
+        (self.settings().idle_timeout.is_some() && !self.is_busy()).then(|| Wait::Idle(self.traffic.load(Relaxed)))
+    }
+}
+
+/// Marks a connection as busy, from a request's head to the last byte of its reply.
+pub(crate) struct Busy(pub Arc<Link>);
+
+impl Busy {
+    pub fn begin(link: &Arc<Link>) -> Self {
+        link.partial_head.store(false, Relaxed);
+        link.requests_begun.fetch_add(1, Relaxed);
+        link.worker.counters.requests.fetch_add(1, Relaxed);
+        Self(link.clone())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.requests_ended.fetch_add(1, Relaxed);
+    }
+}
+
+/// A wait on the client. The count of requests or of traffic before it tells it from the next wait of its kind.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wait {
+    Head(usize),
+    Idle(usize),
+}
