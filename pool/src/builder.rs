@@ -8,7 +8,7 @@ use crate::{
     BoxError, Error, ErrorKind, Pool, Result,
     generic::{Settings, forward_settings},
     server::{Connector, Options, Server},
-    url,
+    sql, url,
 };
 
 /// The settings of a [`Pool`]; from [`Pool::builder`]. `Duration::MAX` lifts a time limit.
@@ -117,7 +117,7 @@ impl Builder {
             return Err(Error::new(ErrorKind::Config, "query_timeout must be greater than zero"));
         }
         // Rows in a temporary table that the set-up made would pass unseen from one borrower to the next.
-        self.options.always_reset |= self.options.init.iter().any(|sql| sql.to_lowercase().contains("temporary"));
+        self.options.always_reset |= self.options.init.iter().any(|sql| sql::is_about_temporary_table(sql));
         let start = |url: &str, settings, is_replica| {
             let target = url::parse(url).map_err(|problem| Error::new(ErrorKind::Config, problem))?;
             Connector::start(target, self.options.clone(), settings, is_replica)

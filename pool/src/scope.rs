@@ -95,7 +95,8 @@ impl Scope {
         let (pool, read_only) = (self.pool?, self.options.read_only);
         let conn = OPEN.with(|open| {
             let mut open = open.borrow_mut();
-            let outer = open.iter().rfind(|conn| conn.pool.is(&pool) && (read_only || !conn.is_on_replica())).cloned();
+            let outer =
+                open.iter().rfind(|conn| conn.pool.is(&pool) && (read_only || !conn.shuts_out_writers())).cloned();
             let conn = outer.unwrap_or_else(|| {
                 let replica = if read_only { pool.pick_replica() } else { None };
                 let replica = replica.filter(|_| !pool.server(None).is_held_by(Borrower::current(line)));

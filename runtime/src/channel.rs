@@ -281,11 +281,6 @@ impl<T> PushError<T> {
     pub fn kind(&self) -> ErrorKind {
         self.error.kind()
     }
-
-    /// The item that was not delivered.
-    pub fn into_inner(self) -> T {
-        self.item
-    }
 }
 
 impl<T> fmt::Debug for PushError<T> {

@@ -1,6 +1,14 @@
 //! What the pool and the HTTP server need of the runtime. Not a public interface.
 
-use crate::{Id, Result, deadlines::Due, registry, registry::Site, run, worker::Worker};
+use crate::{
+    Id, Result,
+    deadlines::Due,
+    registry,
+    registry::Site,
+    run,
+    suspend::{Limit, with_limit},
+    worker::Worker,
+};
 use std::{
     fmt,
     io::{self, Write},
@@ -10,6 +18,20 @@ use std::{
 use tracing::subscriber::NoSubscriber;
 
 pub use crate::suspend::check_interrupt;
+
+/// Makes the `timeout` blocks around the caller return their closure's value even if their time runs out.
+pub fn keep_value_past_timeout() {
+    with_limit(|limit| limit.set(Limit { keeps_value: true, ..limit.get() }));
+}
+
+/// Calls `f` free of the `timeout` blocks around the caller, for cleaning up after one has run out.
+pub fn without_timeout<T>(f: impl FnOnce() -> T) -> T {
+    with_limit(|limit| {
+        let outer = limit.take();
+        scopeguard::defer!(limit.set(outer));
+        f()
+    })
+}
 
 /// Names the event loop that serves the caller: its worker's, or else the background worker's. Never reused.
 pub fn loop_id() -> u64 {

@@ -29,6 +29,8 @@ pub(crate) enum Wait {
 pub(crate) struct Limit {
     pub(crate) at: Option<Instant>,
     pub(crate) hit: bool,
+    /// What the block returns matters more than that its time ran out.
+    pub(crate) keeps_value: bool,
 }
 
 /// Calls `f` with the caller's limit.

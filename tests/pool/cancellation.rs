@@ -67,3 +67,30 @@ fn a_write_that_times_out_on_a_lock_does_not_commit_later() {
     blocker.query_drop("COMMIT").unwrap();
     assert_eq!(db.value::<u32>("SELECT n FROM t FOR UPDATE"), 10);
 }
+
+#[test]
+fn a_timeout_block_does_not_hide_an_unknown_outcome() {
+    let db = Db::new().with_table(1);
+    let (relay, builder) = db.relayed();
+    let conn = builder.build().unwrap().acquire().unwrap();
+    relay.inject(Fault::hold_reply("UPDATE"));
+    let error = co::timeout(ms(2000), || conn.query_drop("UPDATE t SET n = 0")).unwrap().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown);
+}
+
+#[test]
+fn a_nested_transaction_that_runs_out_of_time_leaves_the_outer_one_whole() {
+    let db = Db::alone().with_table(1);
+    db.run("CREATE PROCEDURE adds() UPDATE t SET n = n + 1");
+    let inner = |conn: &Conn| {
+        conn.query_drop("SELECT LAST_INSERT_ID()").and(conn.query_drop("UPDATE t SET n = 0"))?;
+        Result::<()>::Ok(co::sleep(AGES)?)
+    };
+    let outer = |conn: &Conn| {
+        conn.query_drop("CALL adds()")?;
+        assert!(co::timeout(ms(2000), || conn.transaction(inner)).is_err());
+        Result::<()>::Ok(())
+    };
+    db.pool(1).scope().transaction().run(outer).unwrap();
+    assert_eq!(db.value::<u32>("SELECT n FROM t"), 11);
+}

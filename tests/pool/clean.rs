@@ -159,7 +159,7 @@ fn a_trigger_that_is_added_later_is_noticed() {
         let held = [pool.acquire().unwrap(), pool.acquire().unwrap()];
         held.iter().any(|conn| value::<bool>(conn, "SELECT @v IS NOT NULL"))
     };
-    let trigger = "CREATE TRIGGER watcher BEFORE UPDATE ON t FOR EACH ROW DO @v := 1";
+    let trigger = "CREATE TRIGGER watcher BEFORE UPDATE ON t FOR EACH ROW BEGIN DO @v := 1; END";
     let (other, always_reset) = (db.pool(2), db.builder().max_size(2).always_reset(true).build().unwrap());
     pool.acquire().unwrap().query_drop(trigger).unwrap();
     assert!(!leaks(&pool), "through the pool itself: at once");

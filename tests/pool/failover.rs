@@ -85,6 +85,8 @@ fn only_read_only_scopes_use_replicas(primary: &TestDb, replica: &TestDb) {
     assert_eq!(pool.with_conn(port_of).unwrap(), on_primary);
     assert_eq!(pool.with_conn(|_| read_only().run(port_of)).unwrap(), on_primary);
     assert_eq!(read_only().run(|_| pool.with_conn(port_of)).unwrap(), on_primary);
+    let write = |conn: &Conn| conn.query_drop("DELETE FROM t");
+    assert!(read_only().transaction().run(|_| pool.with_conn(write)).is_err());
     assert_eq!(pool.acquire().and_then(|_held| read_only().run(port_of)).unwrap(), on_primary);
     let ids = read_only().run(|outer| read_only().run(|inner| Result::<_>::Ok([outer, inner].map(connection_id))));
     assert_eq!(HashSet::from(ids.unwrap()).len(), 1);

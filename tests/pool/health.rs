@@ -42,8 +42,7 @@ fn a_connection_that_dies_while_held_is_replaced_unless_it_had_state() {
 fn the_heartbeat_keeps_within_the_servers_wait_timeout() {
     let db = Db::new().with_table(0);
     let (relay, builder) = db.relayed();
-    let pool = builder.max_size(2).init("SET wait_timeout = 1").build().unwrap();
-    pool.fill().unwrap();
+    let pool = builder.max_size(2).min_idle(2).init("SET wait_timeout = 1").build().unwrap();
     let ping = relay.inject(Fault::hold_reply([1, 0, 0, 0, 0x0e]));
     ping.wait();
     ping.release();

@@ -141,6 +141,7 @@ fn a_batch_keeps_values_of_mixed_types_apart() {
         Value::from(""),
     ];
     conn.exec_batch("INSERT INTO m (v) VALUES (?)", values.map(|value| (value,))).unwrap();
+    assert_eq!(conn.last_insert_id(), 1);
     let stored: String = db.value("SELECT GROUP_CONCAT(IFNULL(v, 'null') ORDER BY id) FROM m");
     assert_eq!(stored, "null,null,-1,18446744073709551615,-2,0.5,0.25,null,a,null,");
 }

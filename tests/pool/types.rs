@@ -79,3 +79,16 @@ fn dates_and_decimals_convert_with_their_features() {
     let sql = "SELECT CAST(? AS DATE), CAST(? AS DATE), CAST(? AS DECIMAL(6,2))";
     assert_eq!(conn.exec_first(sql, (day, same_day, price)).unwrap(), Some((same_day, day, price)));
 }
+
+#[test]
+fn a_bit_column_is_a_number_unless_its_bytes_are_asked_for() {
+    let db = Db::new();
+    db.run("CREATE TABLE b (flag BIT(1), mask BIT(16)); INSERT INTO b VALUES (1, 0x3131)");
+    let conn = db.pool(1).acquire().unwrap();
+    assert_eq!(conn.exec_first("SELECT * FROM b", ()).unwrap(), Some((true, 0x3131u16)));
+    assert_eq!(value::<Vec<u8>>(&conn, "SELECT mask FROM b"), b"11");
+    assert!(conn.query::<u8>("SELECT mask FROM b").is_err());
+    let mut row: Row = value(&conn, "SELECT * FROM b");
+    assert!(row.get::<bool>("flag").unwrap() && row.get::<u8>("mask").is_err());
+    assert_eq!((row.get::<Vec<u8>>("mask").unwrap(), row.take::<u32>("mask").unwrap()), (b"11".to_vec(), 0x3131));
+}

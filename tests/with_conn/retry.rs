@@ -14,7 +14,7 @@ fn counted(
     conn: &Conn,
     pool: &Pool,
     runs: &mut u32,
-    mut rest: impl FnMut(&Conn, u32) -> pool::Result<()>,
+    rest: impl Fn(&Conn, u32) -> pool::Result<()>,
 ) -> pool::Result<()> {
     *runs += 1;
     note(conn, &runs.to_string())?;
@@ -38,15 +38,20 @@ fn the_deadlock_is_returned_once_the_retries_are_spent() {
 
 #[test]
 fn only_the_outermost_retries_even_if_the_deadlock_is_swallowed() {
-    let (database, mut outer_runs, mut inner_runs) = (Database::new(), 0, 10);
+    let (database, mut outer_runs, inner_runs) = (Database::new(), 0, std::cell::RefCell::new(10));
     let pool = database.pool(1);
     counted(&pool, &mut outer_runs, |_, run| {
-        let inner = counted(&pool, &mut inner_runs, |conn, _| if run == 1 { database.deadlock(conn) } else { Ok(()) });
+        let inner =
+            counted(
+                &pool,
+                &mut inner_runs.borrow_mut(),
+                |conn, _| if run == 1 { database.deadlock(conn) } else { Ok(()) },
+            );
         assert_eq!(inner.is_err(), run == 1);
         Ok(())
     })
     .unwrap();
-    assert_eq!((outer_runs, inner_runs), (2, 12));
+    assert_eq!((outer_runs, inner_runs.take()), (2, 12));
     assert_eq!(database.notes(), ["2", "12"]);
 }
 
@@ -54,14 +59,14 @@ fn only_the_outermost_retries_even_if_the_deadlock_is_swallowed() {
 fn retry_alone_is_a_transaction_and_sees_through_the_callers_error_type() {
     const RETRIES: u32 = 1;
     #[with_conn(pool = pool, retry = RETRIES)]
-    fn hides_the_cause(conn: &Conn, pool: &Pool, database: &Database, mut is_first: bool) -> anyhow::Result<()> {
+    fn hides_the_cause(conn: &Conn, pool: &Pool, database: &Database, is_first: &mut bool) -> anyhow::Result<()> {
         note(conn, &is_first.to_string())?;
-        anyhow::ensure!(!std::mem::take(&mut is_first) || database.deadlock(conn).is_ok(), "something went wrong");
+        anyhow::ensure!(!std::mem::take(is_first) || database.deadlock(conn).is_ok(), "something went wrong");
         Ok(())
     }
 
     let database = Database::new();
-    hides_the_cause(&database.pool(1), &database, true).unwrap();
+    hides_the_cause(&database.pool(1), &database, &mut true).unwrap();
     assert_eq!(database.notes(), ["false"]);
 }
 

@@ -58,6 +58,19 @@ impl Function {
         }
     }
 
+    pub fn validate_for_retry(&self, errors: &mut Errors) {
+        for input in &self.signature.inputs {
+            if let syn::FnArg::Typed(typed) = input
+                && let syn::Pat::Ident(syn::PatIdent { mutability: Some(keyword), ident, .. }) = &*typed.pat
+            {
+                errors.add(
+                    keyword,
+                    format_args!("a retry would see the changed value: remove `mut`, and copy `{ident}` in the body"),
+                );
+            }
+        }
+    }
+
     /// Removes the connection's parameter from the signature.
     pub fn take_conn(&mut self, errors: &mut Errors) -> Option<PatType> {
         let mut conn = None;

@@ -21,6 +21,9 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         return quote!(#errors #item);
     };
     function.validate(&mut errors);
+    if options.retries.is_some() {
+        function.validate_for_retry(&mut errors);
+    }
     match function.take_conn(&mut errors) {
         Some(conn) if errors.is_empty() => function.with_statements(call(&function, &conn, &options)),
         // Callers and the body still get the signature that they expect, so that one mistake gives one error.

@@ -38,6 +38,12 @@ fn two_mistakes(conn: &Conn) -> Result<()> {
     conn.query_drop("DO 1")
 }
 
+#[with_conn(retry = 2)]
+fn changes_its_argument(conn: &Conn, mut cents: i64) -> Result<()> {
+    cents -= 1;
+    Ok(())
+}
+
 // Callers add no errors of their own.
 fn main() -> Result<()> {
     unknown()?;

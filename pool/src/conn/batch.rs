@@ -20,7 +20,7 @@ impl Conn {
     /// An `INSERT`, `UPDATE`, `DELETE` or `REPLACE` runs in a [transaction](Self::transaction), so that all of the
     /// batch is applied or none. Many runs share a round trip, except that in a transaction begun by SQL
     /// only inserts into MariaDB do.
-    /// Afterwards [`Self::affected_rows`] is the total.
+    /// Afterwards [`Self::affected_rows`] is the total, and [`Self::last_insert_id`] is that of the first run.
     pub fn exec_batch<P: Into<Params>>(&self, sql: impl AsRef<str>, params: impl IntoIterator<Item = P>) -> Result<()> {
         // The iterator is the user's code, which may use this connection, so it runs between borrows.
         let mut requests = params.into_iter().map(|params| {
@@ -54,7 +54,8 @@ impl Conn {
 impl Borrow {
     fn run_window(&mut self, pool: &Pool, window: Vec<Request>, total: &mut Outcome) -> Result<()> {
         let mut add = |outcome: Outcome| {
-            *total = Outcome { affected_rows: total.affected_rows + outcome.affected_rows, ..outcome };
+            total.affected_rows += outcome.affected_rows;
+            total.warnings = total.warnings.saturating_add(outcome.warnings);
         };
         if self.lease.as_ref().is_some_and(|link| link.wire.can_execute_in_bulk) && suits_bulk(&window) {
             let bulk = window.into_iter().reduce(|mut bulk, request| {

@@ -5,6 +5,8 @@ use std::{
     time::Instant,
 };
 
+use may_swoole_runtime as co;
+
 use super::{
     Conn,
     borrow::Borrow,
@@ -22,6 +24,8 @@ impl Borrow {
     /// Returns whether the scope is a whole transaction, and not a savepoint.
     fn enter(&mut self, pool: &Pool, options: TransactionOptions) -> Result<bool> {
         self.end_abandoned(pool)?;
+        // Releasing the marker later would take this scope's savepoint along.
+        self.look_for_marker(pool)?;
         self.transaction.check_not_ended()?;
         self.check_session()?;
         self.bind(pool, Instant::now())?;
@@ -45,7 +49,9 @@ impl Borrow {
     pub(super) fn look_for_marker(&mut self, pool: &Pool) -> Result<()> {
         if std::mem::take(&mut self.transaction.has_marker) && !self.transaction.has_ended() {
             match self.control(pool, &format!("RELEASE {MARKER}"), false) {
-                Err(error) if error.code() == Some(NO_SUCH_SAVEPOINT) => self.transaction.note_ended_by("a procedure"),
+                Err(error) if error.code() == Some(NO_SUCH_SAVEPOINT) => {
+                    self.transaction.note_ended_by("a procedure or an implicit commit")
+                }
                 result => result?,
             }
         }
@@ -114,7 +120,8 @@ impl Conn {
         if let Ok(borrow) = self.borrow() {
             let mut borrow = scopeguard::guard(borrow, |mut borrow| deadlocked = borrow.transaction.leave(is_whole));
             if !matches!(outcome, Ok(Ok(_))) {
-                borrow.roll_back(&self.pool, is_whole);
+                // The body may have failed for lack of time. The query timeout still applies.
+                co::host::without_timeout(|| borrow.roll_back(&self.pool, is_whole));
             }
         }
         (outcome.unwrap_or_else(|panic| resume_unwind(panic)), deadlocked)

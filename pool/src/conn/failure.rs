@@ -25,6 +25,7 @@ pub(super) fn check_interrupt() -> Result<()> {
 }
 
 fn outcome_unknown(cause: Error) -> Error {
+    co::host::keep_value_past_timeout();
     cause.explain(ErrorKind::OutcomeUnknown, "outcome unknown, the statement may have been applied")
 }
 

@@ -45,7 +45,7 @@ use crate::{
 pub struct Conn {
     pub(crate) pool: Pool,
     /// As last seen, for when `borrow` is taken.
-    is_on_replica: Cell<bool>,
+    shuts_out_writers: Cell<bool>,
     /// Whether the innermost scope was declared `read_only`.
     pub(crate) is_read_only: Cell<bool>,
     /// Held for the length of a statement, which for [`Rows`] includes the caller's loop.
@@ -58,7 +58,7 @@ impl Conn {
     /// A handle that takes a connection only when it must.
     pub(crate) fn unbound(pool: Pool, replica: Option<usize>, line: &'static Location<'static>) -> Self {
         Self {
-            is_on_replica: replica.is_some().into(),
+            shuts_out_writers: replica.is_some().into(),
             is_read_only: false.into(),
             borrow: RefCell::new(Borrow::new(replica, line)),
             outcome: Cell::default(),
@@ -74,11 +74,13 @@ impl Conn {
         conn
     }
 
-    pub(crate) fn is_on_replica(&self) -> bool {
+    /// Whether a nested scope that may write needs a handle of its own. A transaction is never split, and so refuses
+    /// that scope's writes with and without replicas.
+    pub(crate) fn shuts_out_writers(&self) -> bool {
         if let Ok(borrow) = self.borrow.try_borrow() {
-            self.is_on_replica.set(borrow.replica.is_some());
+            self.shuts_out_writers.set(borrow.replica.is_some() && borrow.transaction.is_outside());
         }
-        self.is_on_replica.get()
+        self.shuts_out_writers.get()
     }
 
     /// The rows of a text statement. Of several result sets, those of the first.

@@ -169,7 +169,7 @@ impl Transaction {
     }
 
     pub fn note_ended_by(&mut self, culprit: impl std::fmt::Display) {
-        self.ended = Some(Error::new(ErrorKind::TransactionEnded, format!("{culprit} committed it or rolled it back")));
+        self.ended = Some(Error::new(ErrorKind::TransactionEnded, format!("{culprit} ended it")));
     }
 
     pub fn note_failure(&mut self, session: &Session, was_in_transaction: bool, error: &Error) {

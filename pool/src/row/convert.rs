@@ -1,10 +1,10 @@
 //! Turns a whole row into a Rust type.
 
-use mysql_common::{FromRowError, Value, prelude::FromRow as FromColumns};
+use mysql_common::{FromRowError, Value, constants::ColumnType::MYSQL_TYPE_BIT, prelude::FromRow as FromColumns};
 
 use super::{
     error::{RowError, list_names, short_type_name},
-    record::Row,
+    record::{NOT_TEXT, Row, bit_number},
     text,
 };
 
@@ -32,7 +32,7 @@ impl FromRow for Row {
 #[diagnostic::do_not_recommend]
 impl<T: FromColumns> FromRow for T {
     fn from_row(row: Row) -> Result<T, RowError> {
-        T::from_row_opt(row.0).or_else(|FromRowError(mut row)| {
+        T::from_row_opt(with_bit_numbers::<T>(row.0)).or_else(|FromRowError(mut row)| {
             // Whatever converts from a text query must convert from a prepared one too.
             for (position, column) in row.columns().iter().enumerate() {
                 if let Some(text) = row.as_ref(position).and_then(|value| text::as_text_value(column, value)) {
@@ -42,6 +42,21 @@ impl<T: FromColumns> FromRow for T {
             T::from_row_opt(row).map_err(|FromRowError(row)| explain::<T>(&row))
         })
     }
+}
+
+/// Turns `BIT` columns into numbers, unless `T` wants their raw bytes.
+fn with_bit_numbers<T: FromColumns>(mut row: mysql_common::Row) -> mysql_common::Row {
+    if row.columns_ref().iter().all(|column| column.column_type() != MYSQL_TYPE_BIT) {
+        return row;
+    }
+    let number = |position| Some((position, bit_number(&row.columns_ref()[position], row.as_ref(position)?)?));
+    let numbers: Vec<_> = (0..row.len()).filter_map(number).collect();
+    let mut probe = row.clone();
+    numbers.iter().for_each(|(position, _)| probe.place(*position, Value::from(NOT_TEXT)));
+    if T::from_row_opt(probe).is_err() {
+        numbers.into_iter().for_each(|(position, number)| row.place(position, number));
+    }
+    row
 }
 
 /// A tuple's conversion does not say which column failed, so look for the one whose replacement makes it succeed.

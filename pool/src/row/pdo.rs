@@ -148,6 +148,6 @@ fn parse<T: std::str::FromStr>(bytes: &[u8]) -> Option<T> {
     str::from_utf8(bytes).ok()?.parse().ok()
 }
 
-fn bits(bytes: &[u8]) -> u64 {
+pub(super) fn bits(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }

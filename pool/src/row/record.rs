@@ -2,11 +2,11 @@
 
 use std::{borrow::Cow, fmt};
 
-use mysql_common::{FromValueError, Value, packets::Column, prelude::FromValue};
+use mysql_common::{FromValueError, Value, constants::ColumnType::MYSQL_TYPE_BIT, packets::Column, prelude::FromValue};
 
 use super::{
     error::{RowError, list_names},
-    pdo::Stringified,
+    pdo::{Stringified, bits},
     text,
 };
 
@@ -55,6 +55,9 @@ impl Row {
     /// As for `get`. The row then keeps the value.
     pub fn take<T: FromValue>(&mut self, column: impl ColumnKey) -> Result<T, RowError> {
         let position = column.position_in(self)?;
+        if self.0.columns_ref()[position].column_type() == MYSQL_TYPE_BIT {
+            return self.get(position).inspect(|_| drop(self.0.take::<Value, _>(position)));
+        }
         match self.0.take_opt(position) {
             Some(Ok(converted)) => Ok(converted),
             Some(Err(FromValueError(value))) => {
@@ -75,6 +78,8 @@ impl Row {
             let name = self.0.columns_ref()[position].name_str();
             return Err(RowError::new(format_args!("column `{name}` was already taken")));
         };
+        let number = bit_number(&self.0.columns_ref()[position], &value);
+        let value = number.filter(|_| T::from_value_opt(Value::from(NOT_TEXT)).is_err()).unwrap_or(value);
         T::from_value_opt(value).or_else(|FromValueError(value)| self.convert_text(position, &value))
     }
 
@@ -84,6 +89,17 @@ impl Row {
         text::as_text_value(column, value)
             .and_then(|text| T::from_value_opt(text).ok())
             .ok_or_else(|| RowError::mismatch::<T>(column, value))
+    }
+}
+
+/// Only a type that is meant for raw bytes converts from these.
+pub(super) const NOT_TEXT: [u8; 1] = [0xFF];
+
+/// The number in a `BIT` column. Its raw bytes would be taken for digits.
+pub(super) fn bit_number(column: &Column, value: &Value) -> Option<Value> {
+    match value {
+        Value::Bytes(bytes) if column.column_type() == MYSQL_TYPE_BIT => Some(Value::UInt(bits(bytes))),
+        _ => None,
     }
 }
 

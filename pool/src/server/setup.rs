@@ -101,8 +101,8 @@ impl Connector {
         let mut wire = self.log_in(address, credentials).await?;
         let is_trial = self.findings.next_pipelining_trial.is_due(started);
         let patience = PIPELINING_PATIENCE + 2 * started.elapsed();
-        // Where it has worked before, one failure is more likely a hiccup than a new proxy.
-        let trials = if is_trial { 1 + u32::from(self.findings.pipelines.load(Relaxed)) } else { 0 };
+        // One failure may be a hiccup.
+        let trials = if is_trial { 2 } else { 0 };
         for _ in 0..trials {
             wire.pipelines = true;
             if let Ok(Ok(link)) = tokio::time::timeout(patience, self.introduce(wire, origin())).await {

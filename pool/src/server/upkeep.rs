@@ -19,7 +19,7 @@ use super::{
 use crate::{Error, ErrorKind, Result, conn::ROLLBACK, generic::Condition, sql::Catalog};
 
 const CATALOG_INTERVAL: Duration = Duration::from_secs(5);
-/// The wait after a look at the catalog that failed or never ended.
+/// The wait after a look at the catalog that failed or was slow.
 const CATALOG_RETRY: Duration = Duration::from_secs(30);
 const WRITABLE_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -121,7 +121,7 @@ impl Connector {
 
         let mut history = self.inspections.history.lock();
         if history.changes == changes {
-            self.inspections.catalog.postpone(CATALOG_INTERVAL.max(100 * started.elapsed()));
+            self.inspections.catalog.postpone((100 * started.elapsed()).clamp(CATALOG_INTERVAL, CATALOG_RETRY));
             self.statements.set_catalog(&catalog);
             let last = history.last_seen.replace(catalog.clone());
             if !catalog.hidden.is_empty() && last.as_ref().is_none_or(|last| last.hidden != catalog.hidden) {

@@ -68,7 +68,9 @@ fn classify_reading(tokens: Tokens<'_>, catalog: &Catalog) -> Option<Traits> {
     let is_plain_insert = tokens.peek().is_any(&["insert", "replace"]) && !found.selects && !found.is_ambiguous;
     let mut opening = Opening::of(tokens);
     if found.is_ambiguous && opening.verb != Verb::Xa {
-        opening = Opening::UNKNOWN;
+        // The body of a trigger or routine has semicolons of its own.
+        let verb = if opening.verb == Verb::Ddl { Verb::Ddl } else { Verb::Other };
+        opening = Opening { verb, outdates_catalog: verb == Verb::Ddl, ..Opening::UNKNOWN };
     } else if opening.verb == Verb::Select && found.writes {
         opening.verb = Verb::Write;
     }
@@ -176,6 +178,11 @@ impl Opening {
             is_plain_insert: false,
         }
     }
+}
+
+/// Whether `sql` creates or drops a temporary table.
+pub(crate) fn is_about_temporary_table(sql: &str) -> bool {
+    readings(sql).any(|mut tokens| tokens.next().is_some() && names_temporary_table(tokens))
 }
 
 fn names_temporary_table(tokens: Tokens<'_>) -> bool {

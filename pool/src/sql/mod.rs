@@ -11,5 +11,5 @@ mod tests;
 mod tokens;
 
 pub(crate) use catalog::Catalog;
-pub(crate) use classify::{Traits, Verb, classify};
+pub(crate) use classify::{Traits, Verb, classify, is_about_temporary_table};
 pub(crate) use parameters::positional;

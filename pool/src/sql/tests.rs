@@ -39,6 +39,8 @@ fn only_some_statements_outdate_what_is_cached() {
     for sql in ["CREATE DEFINER = a VIEW v AS SELECT 1", "DROP TRIGGER t", "ALTER TABLE a RENAME b", "GRANT r TO u"] {
         assert_eq!(outdates(sql), (false, true), "{sql}");
     }
+    let with_body = "CREATE TRIGGER w BEFORE UPDATE ON t FOR EACH ROW BEGIN DO @v := 1; END";
+    assert!(traits(with_body).outdates_catalog && traits(with_body).verb == Verb::Ddl);
     for sql in ["SET @a = 1, @b = 2", "CALL p()", "TRUNCATE t", "CREATE TABLE t (a INT)", "SELECT 1"] {
         assert_eq!(outdates(sql), (false, false), "{sql}");
     }
