@@ -37,7 +37,7 @@ use crate::{
 /// that took it; dropping it returns it to the pool and never suspends.
 ///
 /// The `query` methods send SQL as text. The `exec` methods prepare it, once per connection, and send parameters apart
-/// from it: a tuple or `Vec` for `?`, [`params!`](crate::params) for `:name`, and `()` for none. All of them suspend.
+/// from it: a tuple or `Vec` for `?`, [`params!`](crate::params!) for `:name`, and `()` for none. All of them suspend.
 ///
 /// # Errors
 /// A statement that fails with [`ErrorKind::OutcomeUnknown`] may have been applied. One that times out or is cancelled

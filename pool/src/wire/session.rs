@@ -2,8 +2,14 @@
 
 use mysql_common::{
     constants::{SessionStateType, StatusFlags},
-    packets::{OkPacket, SessionStateInfo},
+    packets::OkPacket,
 };
+
+const ABOUT_TRANSACTIONS: [SessionStateType; 3] = [
+    SessionStateType::SESSION_TRACK_GTIDS,
+    SessionStateType::SESSION_TRACK_TRANSACTION_STATE,
+    SessionStateType::SESSION_TRACK_TRANSACTION_CHARACTERISTICS,
+];
 
 #[derive(Default)]
 pub(crate) struct Session {
@@ -35,10 +41,10 @@ impl Session {
         self.has_insert_id |= ok.last_insert_id().is_some();
         self.has_warnings |= ok.warnings() > 0;
         if !is_own && status.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
-            // The bit alone means that the trackers were turned off. A server may be set to report each commit's GTID.
+            // The bit alone means that the trackers were turned off. MySQL reports on transactions even when told not to.
             let entries = ok.session_state_info().unwrap_or_default();
-            let is_change = |entry: &SessionStateInfo<'_>| entry.data_type() != SessionStateType::SESSION_TRACK_GTIDS;
-            self.changed |= entries.is_empty() || entries.iter().any(is_change);
+            self.changed |=
+                entries.is_empty() || entries.iter().any(|entry| !ABOUT_TRANSACTIONS.contains(&entry.data_type()));
         }
     }
 
