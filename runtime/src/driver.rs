@@ -1,6 +1,6 @@
 //! The task on a worker's event loop that resumes its coroutines.
 
-use crate::{deadlines::Due, registry::Message, worker::Worker};
+use crate::{deadlines::Due, registry::Message, timer, worker::Worker};
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
@@ -77,19 +77,19 @@ fn resume_ready(worker: &Worker) {
 
 fn fire_deadlines(worker: &Worker, now: Instant) {
     for _ in (0..DEADLINES_PER_TURN).take_while(|_| coop::has_budget_remaining()) {
-        let at = worker.deadlines.borrow().first();
-        let due = worker.deadlines.borrow_mut().pop_due(now);
+        let Some((at, due)) = worker.deadlines.borrow_mut().pop_due(now) else { break };
         match due {
-            Some(Due::Wake(slot)) => {
-                let fiber = worker.fiber(slot).expect("a wait removes its deadline");
-                fiber.timer_fired.set(true);
-                worker.enter(&fiber);
+            Due::Alarm(slot) => {
+                let fiber = worker.fiber(slot).expect("a fiber takes its alarm along");
+                if worker.deadlines.borrow_mut().ring(&fiber.alarm, slot) {
+                    worker.enter(&fiber);
+                }
             }
-            Some(Due::Call(call)) => call(worker),
-            None => break,
+            Due::Timer(id) => timer::fire(worker, id, at),
+            Due::Call(call) => call(worker),
         }
         // A late worker keeps the order of a punctual one: whom this deadline woke runs before a later deadline.
-        if !worker.ready.borrow().is_empty() && worker.deadlines.borrow().first() > at.map(|at| at + TICK) {
+        if !worker.ready.borrow().is_empty() && worker.deadlines.borrow().first() > Some(at + TICK) {
             break;
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::{
     Error, Id, Result,
+    deadlines::Alarm,
     registry::{Record, Remote},
     suspend::{Limit, Wait},
     sys::Stack,
@@ -50,7 +51,7 @@ pub(crate) struct Fiber {
     /// Set while the fiber must keep the thread, as when it polls a future.
     pub(crate) no_switch: Cell<bool>,
     pub(crate) waiting: Cell<Option<Wait>>,
-    pub(crate) timer_fired: Cell<bool>,
+    pub(crate) alarm: Alarm,
     pub(crate) interrupt: Cell<Option<Interrupt>>,
     pub(crate) was_canceled: Cell<bool>,
     pub(crate) limit: Cell<Limit>,
@@ -81,7 +82,7 @@ impl Fiber {
             queued: Cell::default(),
             no_switch: Cell::default(),
             waiting: Cell::default(),
-            timer_fired: Cell::default(),
+            alarm: Alarm::default(),
             interrupt: Cell::default(),
             was_canceled: Cell::default(),
             limit: Cell::default(),

@@ -6,7 +6,7 @@
 use crate::{
     ErrorKind,
     run::background,
-    suspend::{self, Expiry, IsReady, Limit, Stop, Wait, Waiter},
+    suspend::{self, Expiry, IsReady, Limit, Stop, Timeout, Wait, Waiter},
 };
 use may::{coroutine::ParkError, sync::Blocker};
 use parking_lot::Mutex;
@@ -84,7 +84,7 @@ impl Signal {
     }
 }
 
-pub(crate) fn suspend_until(wait: Wait, timeout: Option<Duration>, is_ready: IsReady<'_>) -> Result<(), Stop> {
+pub(crate) fn suspend_until(wait: Wait, timeout: Timeout, is_ready: IsReady<'_>) -> Result<(), Stop> {
     LOCAL.with(|local| {
         if local.in_async_code() {
             return suspend::without_waiting(wait, is_ready);

@@ -6,7 +6,8 @@ use crate::{
     registry,
     registry::Site,
     run,
-    suspend::{Limit, with_limit},
+    suspend::{Limit, Timeout, with_limit},
+    wait::wait_within,
     worker::Worker,
 };
 use std::{
@@ -22,6 +23,11 @@ pub use crate::suspend::check_interrupt;
 /// Makes the `timeout` blocks around the caller return their closure's value even if their time runs out.
 pub fn keep_value_past_timeout() {
     with_limit(|limit| limit.set(Limit { keeps_value: true, ..limit.get() }));
+}
+
+/// [`wait_timeout`](crate::wait_timeout) for a caller that has read the clock already.
+pub fn wait_until<F: IntoFuture>(future: F, deadline: Instant) -> Result<F::Output> {
+    wait_within(future, Timeout::At(deadline))
 }
 
 /// Calls `f` free of the `timeout` blocks around the caller, for cleaning up after one has run out.

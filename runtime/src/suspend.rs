@@ -1,8 +1,7 @@
 //! The one primitive that suspends.
 
 use crate::{
-    Canceled, Error, ErrorKind, Result,
-    deadlines::{self, Due},
+    Canceled, Error, ErrorKind, Result, deadlines,
     fiber::{Fiber, Interrupt},
     foreign,
     worker::Worker,
@@ -41,6 +40,21 @@ pub(crate) fn with_limit<R>(f: impl FnOnce(&Cell<Limit>) -> R) -> R {
     }
 }
 
+/// How long one wait may last.
+#[derive(Clone, Copy)]
+pub(crate) enum Timeout {
+    Never,
+    After(Duration),
+    /// For a caller that has read the clock already.
+    At(Instant),
+}
+
+impl From<Option<Duration>> for Timeout {
+    fn from(duration: Option<Duration>) -> Self {
+        duration.map_or(Self::Never, Self::After)
+    }
+}
+
 /// When a wait gives up: at its own timeout, or at the limit around it.
 pub(crate) struct Expiry {
     pub(crate) at: Option<Instant>,
@@ -48,8 +62,12 @@ pub(crate) struct Expiry {
 }
 
 impl Expiry {
-    pub(crate) fn new(timeout: Option<Duration>, limit: Limit) -> Self {
-        let own = timeout.and_then(deadlines::after);
+    pub(crate) fn new(timeout: Timeout, limit: Limit) -> Self {
+        let own = match timeout {
+            Timeout::Never => None,
+            Timeout::After(duration) => deadlines::after(duration),
+            Timeout::At(at) => Some(at),
+        };
         let by_limit = limit.at.is_some_and(|limit| own.is_none_or(|own| limit <= own));
         Self { at: if by_limit { limit.at } else { own }, by_limit }
     }
@@ -141,18 +159,18 @@ pub(crate) fn while_unwinding() -> Stop {
 #[inline]
 pub(crate) fn suspend<T>(
     wait: Wait,
-    timeout: Option<Duration>,
+    timeout: impl Into<Timeout>,
     mut poll: impl FnMut(&Waiter<'_>) -> Poll<T>,
 ) -> Result<T, Stop> {
     let mut value = None;
     let mut is_ready = |waiter: &Waiter<'_>| poll(waiter).map(|ready| value = Some(ready)).is_ready();
-    suspend_until(wait, timeout, &mut is_ready)?;
+    suspend_until(wait, timeout.into(), &mut is_ready)?;
     Ok(value.expect("the poll was ready"))
 }
 
 pub(crate) type IsReady<'a> = &'a mut dyn FnMut(&Waiter<'_>) -> bool;
 
-fn suspend_until(wait: Wait, timeout: Option<Duration>, is_ready: IsReady<'_>) -> Result<(), Stop> {
+fn suspend_until(wait: Wait, timeout: Timeout, is_ready: IsReady<'_>) -> Result<(), Stop> {
     let Some(worker) = Worker::current() else {
         return foreign::suspend_until(wait, timeout, is_ready);
     };
@@ -173,13 +191,11 @@ fn suspend_until(wait: Wait, timeout: Option<Duration>, is_ready: IsReady<'_>) -
     }
 
     let expiry = Expiry::new(timeout, fiber.limit.get());
-    let key = expiry.at.map(|at| worker.add_deadline(at, Due::Wake(fiber.record.slot)));
-    scopeguard::defer! {
-        if !fiber.timer_fired.replace(false) && let Some(key) = key {
-            worker.deadlines.borrow_mut().remove(key);
-        }
+    if let Some(at) = expiry.at {
+        worker.set_alarm(&fiber, at);
     }
-    let dependent = i64::from(key.is_none() && matches!(wait, Wait::Peer(_)));
+    scopeguard::defer!(fiber.alarm.turn_off());
+    let dependent = i64::from(expiry.at.is_none() && matches!(wait, Wait::Peer(_)));
     let mut may_retry = wait == Wait::Future;
     fiber.was_canceled.set(false);
     fiber.release_held();
@@ -188,7 +204,7 @@ fn suspend_until(wait: Wait, timeout: Option<Duration>, is_ready: IsReady<'_>) -
         if let Some(interrupt) = fiber.interrupt.take() {
             return Err(interrupted(&fiber, interrupt));
         }
-        if fiber.timer_fired.get() {
+        if fiber.alarm.has_rung() {
             // With tokio's budget spent, the last poll proved nothing.
             if !std::mem::take(&mut may_retry) || tokio::task::coop::has_budget_remaining() {
                 return Err(expiry.expire(&fiber.limit));
@@ -213,7 +229,7 @@ pub fn check_interrupt() -> Result<()> {
     {
         return Err(interrupted(&fiber, interrupt).into());
     }
-    with_limit(|limit| match Expiry::new(None, limit.get()) {
+    with_limit(|limit| match Expiry::new(Timeout::Never, limit.get()) {
         expiry if expiry.at.is_some_and(|at| at <= Instant::now()) => Err(expiry.expire(limit).into()),
         _ => Ok(()),
     })

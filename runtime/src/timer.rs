@@ -2,11 +2,11 @@ use crate::{
     Error, Result,
     deadlines::{self, Due, Key},
     host,
-    registry::{Site, WORKERS},
+    registry::{Remote, Site, WORKERS},
     worker::Worker,
 };
+use slab::Slab;
 use std::{
-    collections::BTreeMap,
     fmt,
     panic::Location,
     sync::Arc,
@@ -21,6 +21,8 @@ const RETRY: Duration = Duration::from_millis(10);
 pub struct TimerId {
     worker: u64,
     number: u64,
+    /// Its place in the worker's table, which a later timer may take.
+    slot: usize,
 }
 
 /// A snapshot of a pending timer.
@@ -42,11 +44,12 @@ pub enum Timer {}
 
 #[derive(Default)]
 pub(crate) struct TimerTable {
-    pending: BTreeMap<u64, Entry>,
+    pending: Slab<Entry>,
     issued: u64,
 }
 
 struct Entry {
+    id: TimerId,
     callback: Callback,
     site: Site,
     /// `None` for a delay that never ends.
@@ -63,6 +66,15 @@ enum Callback {
 impl TimerTable {
     pub(crate) fn is_empty(&self) -> bool {
         self.pending.is_empty()
+    }
+
+    fn get(&mut self, id: TimerId) -> Option<&mut Entry> {
+        self.pending.get_mut(id.slot).filter(|entry| entry.id == id)
+    }
+
+    fn remove(&mut self, id: TimerId) -> Option<Entry> {
+        self.get(id)?;
+        Some(self.pending.remove(id.slot))
     }
 }
 
@@ -92,17 +104,24 @@ impl Timer {
 
     /// Stops a timer, from any thread. Calls that are under way carry on. False if it has fired or was cleared.
     pub fn clear(id: TimerId) -> bool {
-        let Some(remote) = WORKERS.read().iter().find(|remote| remote.id == id.worker).cloned() else { return false };
-        let Some(Entry { key, .. }) = ({ remote.timers.lock().pending.remove(&id.number) }) else { return false };
-        let forget = move |worker: &Worker| {
-            key.inspect(|key| worker.deadlines.borrow_mut().remove(*key));
-            worker.wake_runner();
+        let take = |remote: &Remote| {
+            let mut timers = remote.timers.lock();
+            let Entry { key, callback, .. } = timers.remove(id)?;
+            let was_last = timers.is_empty();
+            drop(timers);
+            drop(callback);
+            Some(move |worker: &Worker| {
+                key.inspect(|key| worker.deadlines.borrow_mut().remove(*key));
+                if was_last {
+                    worker.wake_runner();
+                }
+            })
         };
-        match Worker::current() {
-            Some(worker) if worker.remote.id == id.worker => forget(&worker),
-            _ => remote.call(forget),
+        if let Some(worker) = Worker::current().filter(|worker| worker.remote.id == id.worker) {
+            return take(&worker.remote).map(|forget| forget(&worker)).is_some();
         }
-        true
+        let remote = WORKERS.read().iter().find(|remote| remote.id == id.worker).cloned();
+        remote.and_then(|remote| take(&remote).map(|forget| remote.call(forget))).is_some()
     }
 
     /// Stops all timers of the caller's worker. Sleeping coroutines are not affected.
@@ -113,15 +132,16 @@ impl Timer {
     /// The pending timers of the caller's worker, oldest first.
     pub fn list() -> Vec<TimerId> {
         let Some(worker) = Worker::current() else { return Vec::new() };
-        let timers = worker.remote.timers.lock();
-        timers.pending.keys().map(|&number| TimerId { worker: worker.remote.id, number }).collect()
+        let mut ids: Vec<_> = worker.remote.timers.lock().pending.iter().map(|(_, entry)| entry.id).collect();
+        ids.sort_unstable_by_key(|id| id.number);
+        ids
     }
 
     /// The state of a timer, or `None` if it has fired or was cleared.
     pub fn info(id: TimerId) -> Option<TimerInfo> {
         let workers = WORKERS.read();
-        let timers = workers.iter().find(|remote| remote.id == id.worker)?.timers.lock();
-        let entry = timers.pending.get(&id.number)?;
+        let mut timers = workers.iter().find(|remote| remote.id == id.worker)?.timers.lock();
+        let entry = timers.get(id)?;
         Some(TimerInfo {
             remaining: entry.key.map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(Instant::now())),
             exec_count: entry.exec_count,
@@ -137,19 +157,19 @@ fn add(delay: Duration, callback: Callback, site: Site) -> Result<TimerId> {
     let worker = Worker::required("a Timer")?;
     let mut timers = worker.remote.timers.lock();
     timers.issued += 1;
-    let id = TimerId { worker: worker.remote.id, number: timers.issued };
+    let id = TimerId { worker: worker.remote.id, number: timers.issued, slot: timers.pending.vacant_key() };
     let key = deadlines::after(delay).map(|at| plan(&worker, id, at));
-    timers.pending.insert(id.number, Entry { callback, site, key, exec_count: 0, is_late: false });
+    timers.pending.insert(Entry { id, callback, site, key, exec_count: 0, is_late: false });
     Ok(id)
 }
 
 fn plan(worker: &Worker, id: TimerId, at: Instant) -> Key {
-    worker.add_deadline(at, Due::Call(Box::new(move |worker| fire(worker, id, at))))
+    worker.add_deadline(at, Due::Timer(id))
 }
 
-fn fire(worker: &Worker, id: TimerId, due: Instant) {
+pub(crate) fn fire(worker: &Worker, id: TimerId, due: Instant) {
     let mut timers = worker.remote.timers.lock();
-    let Some(entry) = timers.pending.get_mut(&id.number) else { return };
+    let Some(entry) = timers.get(id) else { return };
     let site = entry.site;
     let fiber = match worker.reserve() {
         Ok(fiber) => fiber,
@@ -169,10 +189,10 @@ fn fire(worker: &Worker, id: TimerId, due: Instant) {
         entry.key = Some(plan(worker, id, next));
         drop(timers);
         worker.launch_root(&fiber, move || tick(id), site);
-        if let Some(entry) = worker.remote.timers.lock().pending.get_mut(&id.number) {
+        if let Some(entry) = worker.remote.timers.lock().get(id) {
             entry.exec_count += 1;
         }
-    } else if let Some(Entry { callback: Callback::Once(once), .. }) = timers.pending.remove(&id.number) {
+    } else if let Some(Entry { callback: Callback::Once(once), .. }) = timers.remove(id) {
         drop(timers);
         worker.launch_root(&fiber, once, site);
     }

@@ -3,7 +3,7 @@
 use crate::{
     ErrorKind, Result, deadlines,
     fiber::catch,
-    suspend::{Limit, Stop, Wait, check_interrupt, suspend, with_limit},
+    suspend::{Limit, Stop, Timeout, Wait, check_interrupt, suspend, with_limit},
     worker::Worker,
 };
 use std::{
@@ -28,7 +28,7 @@ pub fn wait_timeout<F: IntoFuture>(future: F, timeout: Duration) -> Result<F::Ou
     wait_within(future, Some(timeout))
 }
 
-pub(crate) fn wait_within<F: IntoFuture>(future: F, timeout: Option<Duration>) -> Result<F::Output> {
+pub(crate) fn wait_within<F: IntoFuture>(future: F, timeout: impl Into<Timeout>) -> Result<F::Output> {
     let mut future = pin!(future.into_future());
     Ok(suspend(Wait::Future, timeout, |waiter| future.as_mut().poll(&mut Context::from_waker(waiter.waker)))?)
 }

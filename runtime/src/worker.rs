@@ -221,12 +221,20 @@ impl Worker {
     }
 
     pub(crate) fn add_deadline(&self, at: Instant, due: Due) -> Key {
+        self.change_deadlines(|deadlines| deadlines.insert(at, due))
+    }
+
+    pub(crate) fn set_alarm(&self, fiber: &Fiber, at: Instant) {
+        self.change_deadlines(|deadlines| deadlines.set_alarm(&fiber.alarm, fiber.record.slot, at));
+    }
+
+    fn change_deadlines<T>(&self, change: impl FnOnce(&mut Deadlines) -> T) -> T {
         let mut deadlines = self.deadlines.borrow_mut();
-        let key = deadlines.insert(at, due);
+        let result = change(&mut deadlines);
         if deadlines.needs_arming() {
             self.wake_driver();
         }
-        key
+        result
     }
 
     fn wake_driver(&self) {
@@ -291,6 +299,7 @@ impl Worker {
 
     /// Removes a fiber that is about to end.
     pub(crate) fn forget(&self, fiber: &Fiber) {
+        self.deadlines.borrow_mut().remove_alarm(&fiber.alarm);
         self.fibers.borrow_mut().remove(fiber.record.slot);
         self.remote.records.lock().by_slot.remove(fiber.record.slot);
         STACKS.fetch_sub(1, Ordering::Relaxed);

@@ -61,3 +61,16 @@ fn timers_need_a_worker_and_ticks_an_interval() {
     assert_eq!(kind(Timer::after(ms(1), || {})), ErrorKind::Misuse);
     assert_eq!(kind(run(|| Timer::tick(Duration::ZERO, |_| {}))), ErrorKind::Misuse);
 }
+
+#[test]
+fn the_id_of_a_cleared_timer_never_names_a_later_one() {
+    run(|| {
+        let set = || Timer::after(Duration::from_secs(3600), || ()).unwrap();
+        let (cleared, kept) = (set(), set());
+        assert!(Timer::clear(cleared));
+        let later = set();
+        assert!(!Timer::clear(cleared) && Timer::info(cleared).is_none());
+        assert_eq!(Timer::list(), [kept, later]);
+        Timer::clear_all();
+    });
+}

@@ -126,3 +126,18 @@ fn many_coroutines_woken_at_once_are_polled_a_few_times_each() {
     });
     assert!(polls <= Some(4), "{polls:?}");
 }
+
+#[test]
+fn a_timeout_is_not_moved_by_that_of_an_earlier_wait() {
+    everywhere(|| {
+        for earlier in [ms(5), Duration::from_secs(3600)] {
+            co::wait_timeout(tokio::task::yield_now(), earlier).unwrap();
+            let start = Instant::now();
+            assert_eq!(kind(co::wait_timeout(pending::<()>(), ms(30))), ErrorKind::TimedOut);
+            assert!(start.elapsed() >= ms(30));
+
+            co::wait_timeout(tokio::task::yield_now(), earlier).unwrap();
+            assert_eq!(co::wait(async { tokio::time::sleep(ms(30)).await }), Ok(()));
+        }
+    });
+}

@@ -19,7 +19,7 @@ use super::{
     jobs::Core,
     ledger::{Ledger, Loan},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, timing::later};
 
 /// A pool of the connections that `M` makes. Clones share it, across workers and threads.
 pub struct Pool<M: Manager>(Arc<Core<M>>);
@@ -174,8 +174,8 @@ impl<M: Manager> Pool<M> {
         if let Some(lease) = self.try_lease(borrower, asked, now) {
             return Ok(lease);
         }
-        let time_left = self.0.settings.acquire_timeout.saturating_sub(now - asked);
-        co::wait_timeout(self.lease_in_turn(borrower, asked, now), time_left).map_err(|error| {
+        let deadline = later(asked, self.0.settings.acquire_timeout);
+        co::host::wait_until(self.lease_in_turn(borrower, asked, now), deadline).map_err(|error| {
             Error::from_wait(error, || self.0.ledger.lock().timed_out(asked.elapsed(), Instant::now()))
         })?
     }
