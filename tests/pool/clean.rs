@@ -124,6 +124,19 @@ fn the_next_borrower_sees_what_a_new_connection_would() {
 }
 
 #[test]
+fn a_reset_brings_back_the_default_role() {
+    let db = Db::alone();
+    let account = value::<String>(&db.pool(1).acquire().unwrap(), "SELECT CURRENT_USER()").replace('@', "'@'");
+    let to = if db.server.is_mariadb() { "FOR" } else { "TO" };
+    db.run(format!("CREATE ROLE `café`; GRANT `café` TO '{account}'; SET DEFAULT ROLE `café` {to} '{account}'"));
+    let pool = db.pool(1);
+    pool.acquire().unwrap().query_drop("SET ROLE NONE").unwrap();
+    let role: String = value(&pool.acquire().unwrap(), "SELECT CURRENT_ROLE()");
+    assert!(role.contains("café"), "{role}");
+    assert_eq!(pool.stats().opened, 1);
+}
+
+#[test]
 fn clean_borrows_cost_no_ping_no_reset_and_one_prepare() {
     let db = Db::alone().with_table(3);
     db.run(

@@ -20,7 +20,8 @@ pub(crate) struct Link {
     /// Statements keep the database and `sql_mode` that they were prepared under, and those may have changed since.
     pub(super) has_outdated_prepared: bool,
     pub(super) origin: Origin,
-    pub(super) restore_role: Option<String>,
+    /// The statements that set the session up again after a reset.
+    pub(super) after_reset: Vec<String>,
     pub(super) limits: ServerLimits,
     /// `init_connect` runs at login only, so after a reset the session would differ from a new one.
     pub(super) can_reset: bool,

@@ -26,7 +26,7 @@ use crate::{
 
 /// The last variable makes turning the trackers off a change that they report. The transaction tracker would add to
 /// each statement, to report only what the scan knows: `LOCK TABLES` and `SET TRANSACTION`.
-pub(super) const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
+const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
     session_track_transaction_info=OFF, \
     session_track_system_variables='session_track_state_change,session_track_system_variables'";
 pub(super) const IS_READ_ONLY: &str = "@@read_only OR @@innodb_read_only";
@@ -89,10 +89,22 @@ impl Connector {
         });
     }
 
-    pub(super) fn base_settings(&self) -> String {
+    fn base_settings(&self) -> String {
         let charset = self.target.charset.as_deref().unwrap_or("utf8mb4");
         let collate = self.target.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default();
         format!("SET NAMES {charset}{collate}, autocommit=1")
+    }
+
+    /// A reset keeps the borrower's role, and turns the trackers off.
+    fn after_reset(&self, tracks: bool, is_mariadb: bool, role: Option<String>) -> Vec<String> {
+        let settings = self.base_settings() + &if tracks { format!(", {TRACKERS}") } else { String::new() };
+        match role {
+            // MariaDB takes the role in the same statement, which makes the whole reset a third cheaper.
+            Some(role) if is_mariadb => vec![format!("{settings}, ROLE `{}`", role.replace('`', "``"))],
+            None if is_mariadb => vec![format!("{settings}, ROLE NONE")],
+            Some(roles) => vec![settings, format!("SET ROLE {roles}")],
+            None => vec![settings],
+        }
     }
 
     pub(super) async fn open(&self, address: usize, credentials: &Arc<Credentials>) -> Result<Link> {
@@ -132,17 +144,13 @@ impl Connector {
             return Err(Error::new(ErrorKind::ConnectionLost, "the server answers out of order"));
         }
         let role = role.rows.first().and_then(|row| row.get_opt::<String, _>(row.len() - 1)?.ok());
-        let restore_role = match role {
-            Some(role) if wire.is_mariadb => Some(format!("SET ROLE `{}`", role.replace('`', "``"))),
-            None if wire.is_mariadb => Some("SET ROLE NONE".into()),
-            roles => roles.map(|roles| format!("SET ROLE {roles}")),
-        };
         // A proxy may give another id in its greeting than the server uses; then there is no safe way to kill.
         origin.identity = identity
             .and_then(only_row::<(Vec<u8>, u64)>)
             .ok()
             .and_then(|(identity, own_id)| (own_id == u64::from(wire.id)).then_some(identity));
         let (tracks, limits) = (wire.can_track && armed.is_ok(), ServerLimits::default());
+        let after_reset = self.after_reset(tracks, wire.is_mariadb, role);
         let last_used = Instant::now();
         Ok(Link {
             wire,
@@ -151,7 +159,7 @@ impl Connector {
             must_drain: false,
             has_outdated_prepared: false,
             origin,
-            restore_role,
+            after_reset,
             limits,
             can_reset: true,
         })

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     Connector, Link,
-    setup::{IS_READ_ONLY, TRACKERS, only_row},
+    setup::{IS_READ_ONLY, only_row},
 };
 use crate::{Error, ErrorKind, Result, conn::ROLLBACK, generic::Condition, sql::Catalog};
 
@@ -164,12 +164,10 @@ impl Connector {
         let wire = &mut link.wire;
         let may_have_changed_database = wire.session().may_have_changed_database;
         wire.slip_in_command(Command::COM_RESET_CONNECTION, "").await?;
-        // A reset keeps the borrower's role and database, and turns the trackers off.
-        let trackers = if link.tracks { format!(", {TRACKERS}") } else { String::new() };
-        wire.slip_in(&(self.base_settings() + &trackers)).await?;
-        if let Some(restore_role) = &link.restore_role {
-            wire.slip_in(restore_role).await?;
+        for sql in &link.after_reset {
+            wire.slip_in(sql).await?;
         }
+        // A reset also keeps the borrower's database.
         match &self.target.database {
             _ if !may_have_changed_database => {}
             Some(database) => wire.slip_in_command(Command::COM_INIT_DB, database).await?,
