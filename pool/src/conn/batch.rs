@@ -34,12 +34,13 @@ impl Conn {
             let (mut window, mut bytes) = (Vec::<Request>::new(), 0);
             for request in requests {
                 let request = request?;
-                let is_full = window.len() == MOST_WRITES || bytes + request.bytes() > MOST_PIPELINED_BYTES;
+                let size = request.bytes_once_prepared();
+                let is_full = window.len() == MOST_WRITES || bytes + size > MOST_PIPELINED_BYTES;
                 if window.first().is_some_and(|first| !is_write || is_full || first.key != request.key) {
                     self.borrow()?.run_window(&self.pool, std::mem::take(&mut window), &mut total)?;
                     bytes = 0;
                 }
-                bytes += request.bytes();
+                bytes += size;
                 window.push(request);
             }
             self.borrow()?.run_window(&self.pool, window, &mut total)?;

@@ -144,14 +144,15 @@ impl Request {
         Ok(Self { key: statement.key_for(&values), values, more_values: Vec::new(), statement, keep })
     }
 
-    /// The size of its packet, or a little more.
+    /// The size of the largest packet that it needs, or a little more.
     pub fn bytes(&self) -> usize {
-        let sql = self.statement.sql.len() + 1;
+        self.bytes_once_prepared().max(self.statement.sql.len() + 1)
+    }
+
+    pub fn bytes_once_prepared(&self) -> usize {
         match self.statement.protocol {
-            Protocol::Text => sql,
-            Protocol::Prepared => {
-                sql.max(self.values.iter().map(|value| value.bin_len() as usize + 3).sum::<usize>() + 12)
-            }
+            Protocol::Text => self.statement.sql.len() + 1,
+            Protocol::Prepared => self.values.iter().map(|value| value.bin_len() as usize + 3).sum::<usize>() + 12,
         }
     }
 }
