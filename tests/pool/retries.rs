@@ -43,6 +43,16 @@ fn a_read_is_sent_again_only_if_a_new_connection_would_answer_alike() {
 }
 
 #[test]
+fn a_read_that_is_lost_half_way_gives_each_row_once() {
+    let db = Db::new().with_table(1000);
+    let (relay, builder) = db.relayed();
+    let pool = builder.max_size(1).build().unwrap();
+    relay.inject(Fault::drop_reply("wanted").after_bytes(2000));
+    let ids: Vec<u32> = pool.with_conn(|conn| conn.query("SELECT id AS wanted FROM t ORDER BY id")).unwrap();
+    assert_eq!((ids, pool.stats().retries), ((1..=1000).collect(), 1));
+}
+
+#[test]
 fn the_rest_of_a_lost_transaction_does_not_run_even_if_the_error_is_swallowed() {
     let db = Db::new().with_table(1);
     let careless = |conn: &Conn| {

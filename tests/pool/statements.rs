@@ -76,6 +76,17 @@ fn packets_over_16_mib_pass_both_ways_and_one_over_the_limit_is_refused() {
 }
 
 #[test]
+fn the_first_row_that_does_not_fit_is_the_error_and_the_connection_goes_on() {
+    let db = Db::new().with_table(1000);
+    let conn = db.pool(1).acquire().unwrap();
+    let id = connection_id(&conn);
+    let sql = "SELECT IF(id = 500, NULL, 1) AS early, IF(id = 900, NULL, 1) AS late FROM t ORDER BY id";
+    let error = conn.query::<(u8, u8)>(sql).unwrap_err().to_string();
+    assert!(error.contains("`early`"), "{error}");
+    assert_eq!(connection_id(&conn), id);
+}
+
+#[test]
 fn rows_stream_without_being_collected() {
     let db = Db::new().with_table(1000);
     let pool = db.pool(1);

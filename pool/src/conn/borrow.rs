@@ -15,7 +15,7 @@ use crate::{
     server::{Lease, Link, Request, Server, Statement},
     shared::{self, Lanes},
     sql::{Traits, Verb},
-    wire::Reply,
+    wire::{Reply, RowSink},
 };
 
 /// After a pause this long, a held connection is looked at again, so that a write is not sent into a closed socket
@@ -78,28 +78,47 @@ impl Borrow {
     }
 
     pub fn run(&mut self, pool: &Pool, request: Request) -> Result<Reply> {
-        let request = Arc::new(request);
-        self.check_usable(pool, &request.statement)?;
-        let (server, mut asked) = (self.server(pool), Instant::now());
-        if self.lease.is_none() && self.transaction.is_outside() && Lanes::admit(server, &request) {
-            if let Some(result) = Lanes::read(server, &request, asked, self.line) {
-                server.manager().activity.record_query(&request.statement, self.line, asked, Instant::now());
-                self.has_read = true;
-                return result.inspect(|reply| self.leftovers.note_shared_read(reply.row_count));
-            }
-            // It keeps its place in the queue, unless a stall has used up the time in which it may wait there.
-            if asked.elapsed() >= server.settings().acquire_timeout {
-                asked = Instant::now();
-            }
-        }
+        self.run_into(pool, request, None)
+    }
 
-        let connector = server.manager();
-        let may_audition = request.statement.traits.shareable && connector.shares_reads();
-        let reply = self.send(pool, &request, asked, async |link| {
-            if may_audition && !request.statement.is_fit_to_share() && !link.wire.session().has_state() {
-                shared::audition(connector, link, &request).await
+    /// On the borrower's own connection, `sink` gets the rows in place of the reply.
+    pub fn run_into(&mut self, pool: &Pool, request: Request, sink: Option<&mut dyn RowSink>) -> Result<Reply> {
+        self.check_usable(pool, &request.statement)?;
+        let (server, asked) = (self.server(pool), Instant::now());
+        if !(self.lease.is_none() && self.transaction.is_outside() && Lanes::admit(server, &request)) {
+            return self.run_alone(pool, &request, asked, sink);
+        }
+        let request = Arc::new(request);
+        let Some(result) = Lanes::read(server, &request, asked, self.line) else {
+            // It keeps its place in the queue, unless a stall has used up the time in which it may wait there.
+            let asked = if asked.elapsed() < server.settings().acquire_timeout { asked } else { Instant::now() };
+            return self.run_alone(pool, &request, asked, sink);
+        };
+        server.manager().activity.record_query(&request.statement, self.line, asked, Instant::now());
+        self.has_read = true;
+        result.inspect(|reply| self.leftovers.note_shared_read(reply.row_count))
+    }
+
+    // Not inlined, so that its large futures do not deepen the stack of every shared read.
+    #[inline(never)]
+    fn run_alone(
+        &mut self,
+        pool: &Pool,
+        request: &Request,
+        asked: Instant,
+        mut sink: Option<&mut dyn RowSink>,
+    ) -> Result<Reply> {
+        let (connector, statement) = (self.server(pool).manager(), &request.statement);
+        let may_audition = statement.traits.shareable && connector.shares_reads();
+        let mut read = async |link: &mut Link| match &mut sink {
+            Some(sink) => link.wire.reply_into(*sink).await,
+            None => link.wire.reply(request.keep).await,
+        };
+        let reply = self.send(pool, request, asked, async |link| {
+            if may_audition && !statement.is_fit_to_share() && !link.wire.session().has_state() {
+                shared::audition(connector, link, statement, &mut read).await
             } else {
-                link.wire.reply(request.keep).await
+                read(link).await
             }
         })?;
         self.finish(pool, reply.ends_with_set);
@@ -113,7 +132,7 @@ impl Borrow {
         pool: &Pool,
         request: &Request,
         asked: Instant,
-        read: impl AsyncFn(&mut Link) -> Result<T>,
+        mut read: impl AsyncFnMut(&mut Link) -> Result<T>,
     ) -> Result<T> {
         let traits = request.statement.traits;
         let mut started = asked;

@@ -6,6 +6,7 @@ mod commit;
 mod failure;
 mod leftovers;
 mod rows;
+mod shape;
 mod transaction;
 
 use std::{
@@ -23,6 +24,7 @@ pub(crate) use failure::{interrupted, query_timeout};
 use may_swoole_runtime as co;
 use mysql_common::params::Params;
 pub use rows::Rows;
+use shape::{Collected, all_sets, first_row};
 pub use transaction::Isolation;
 pub(crate) use transaction::TransactionOptions;
 
@@ -30,7 +32,7 @@ use crate::{
     Error, ErrorKind, FromRow, Pool, Result, Row,
     server::{Lease, Protocol, Request},
     sql::Verb,
-    wire::{Outcome, Reply},
+    wire::{Outcome, Reply, RowSink},
 };
 
 /// A connection to run statements on, from [`Pool::acquire`] or `#[with_conn]`. It stays with the coroutine or thread
@@ -85,7 +87,7 @@ impl Conn {
 
     /// The rows of a text statement. Of several result sets, those of the first.
     pub fn query<T: FromRow>(&self, sql: impl AsRef<str>) -> Result<Vec<T>> {
-        first_set(self.run(sql.as_ref(), None, u64::MAX)?)
+        self.first_set(sql.as_ref(), None)
     }
 
     /// The first row of a text statement.
@@ -110,7 +112,7 @@ impl Conn {
 
     /// The rows of a prepared statement. Of several result sets, those of the first.
     pub fn exec<T: FromRow>(&self, sql: impl AsRef<str>, params: impl Into<Params>) -> Result<Vec<T>> {
-        first_set(self.run(sql.as_ref(), Some(params.into()), u64::MAX)?)
+        self.first_set(sql.as_ref(), Some(params.into()))
     }
 
     /// The first row of a prepared statement.
@@ -187,9 +189,19 @@ impl Conn {
     }
 
     fn run(&self, sql: &str, params: Option<Params>, keep: u64) -> Result<Reply> {
+        self.run_into(sql, params, keep, None)
+    }
+
+    fn run_into(&self, sql: &str, params: Option<Params>, keep: u64, sink: Option<&mut dyn RowSink>) -> Result<Reply> {
         let mut borrow = self.borrow()?;
         let request = self.request(&borrow, sql, params, keep)?;
-        borrow.run(&self.pool, request).inspect(|reply| self.outcome.set(reply.outcome))
+        borrow.run_into(&self.pool, request, sink).inspect(|reply| self.outcome.set(reply.outcome))
+    }
+
+    fn first_set<T: FromRow>(&self, sql: &str, params: Option<Params>) -> Result<Vec<T>> {
+        let mut collected = Collected::new();
+        let reply = self.run_into(sql, params, u64::MAX, Some(&mut collected))?;
+        collected.finish(reply)
     }
 }
 
@@ -197,24 +209,4 @@ impl fmt::Debug for Conn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Conn").finish_non_exhaustive()
     }
-}
-
-fn convert<T: FromRow>(row: mysql_common::Row) -> Result<T> {
-    Ok(T::from_row(Row::new(row))?)
-}
-
-fn first_set<T: FromRow>(reply: Reply) -> Result<Vec<T>> {
-    let end = reply.set_ends.first().copied().unwrap_or(usize::MAX);
-    reply.rows.into_iter().take(end).map(convert).collect()
-}
-
-fn first_row<T: FromRow>(mut reply: Reply) -> Result<Option<T>> {
-    reply.rows.pop().filter(|_| reply.set_ends.first() != Some(&0)).map(convert).transpose()
-}
-
-fn all_sets(reply: Reply) -> Vec<Vec<Row>> {
-    let last_end = reply.ends_with_set.then_some(reply.rows.len());
-    let (mut rows, mut start) = (reply.rows.into_iter().map(Row::new), 0);
-    let ends = reply.set_ends.into_iter().chain(last_end);
-    ends.map(|end| rows.by_ref().take(end - std::mem::replace(&mut start, end)).collect()).collect()
 }

@@ -4,7 +4,7 @@ use std::{cell::RefMut, fmt, marker::PhantomData, time::Instant};
 
 use mysql_common::params::Params;
 
-use super::{Conn, borrow::Borrow, convert};
+use super::{Conn, borrow::Borrow, shape::convert};
 use crate::{FromRow, Result, wire::Event};
 
 /// The rows of a statement's first result set, from [`Conn::query_iter`] or [`Conn::exec_iter`].

@@ -15,7 +15,7 @@ use super::{
     note = "use `Row`, a single value, a tuple, or a struct with `#[derive(FromRow)]`"
 )]
 pub trait FromRow: Sized {
-    /// Converts the row, without suspending.
+    /// Converts the row. It runs while the reply is being read, so it cannot suspend or use the connection.
     ///
     /// # Errors
     ///

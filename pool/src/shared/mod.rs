@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     Result,
-    server::{Connector, Link, Request},
+    server::{Connector, Link, Request, Statement},
     wire::Reply,
 };
 
@@ -46,12 +46,17 @@ fn leaves_no_trace(reply: &Reply, link: &Link) -> bool {
 }
 
 /// Reads the reply to a read that runs alone, and notes whether it could be shared next time.
-pub(crate) async fn audition(connector: &Connector, link: &mut Link, request: &Request) -> Result<Reply> {
+pub(crate) async fn audition(
+    connector: &Connector,
+    link: &mut Link,
+    statement: &Statement,
+    read: impl AsyncFnOnce(&mut Link) -> Result<Reply>,
+) -> Result<Reply> {
     let (started, limit) = (Instant::now(), fast_limit(connector));
     let (result, is_fast) = {
-        let mut reply = std::pin::pin!(link.wire.reply(request.keep));
+        let mut reply = std::pin::pin!(read(link));
         // Most statements pass by the clock. A timer costs a system call, so it is for those that did not.
-        if request.statement.is_untried() {
+        if statement.is_untried() {
             (reply.await, started.elapsed() <= limit)
         } else {
             match tokio::time::timeout(limit, &mut reply).await {
@@ -61,10 +66,8 @@ pub(crate) async fn audition(connector: &Connector, link: &mut Link, request: &R
         }
     };
     match &result {
-        Ok(reply) if is_fast && reply.bytes <= SMALL_REPLY && leaves_no_trace(reply, link) => {
-            request.statement.note_fit()
-        }
-        _ => request.statement.note_unfit(),
+        Ok(reply) if is_fast && reply.bytes <= SMALL_REPLY && leaves_no_trace(reply, link) => statement.note_fit(),
+        _ => statement.note_unfit(),
     }
     result
 }

@@ -36,6 +36,13 @@ pub(crate) struct Reply {
     pub outcome: Outcome,
 }
 
+/// Takes the rows of a reply's first result set as they arrive, while the server is still sending the rest.
+pub(crate) trait RowSink {
+    /// Forgets the rows of an earlier attempt.
+    fn clear(&mut self);
+    fn push(&mut self, row: Row);
+}
+
 pub(crate) struct Connection {
     transport: Box<dyn Transport>,
     framing: Framing,
@@ -195,13 +202,27 @@ impl Connection {
     }
 
     /// Sends what is queued and reads the next reply, decoding at most `keep` rows.
-    pub async fn reply(&mut self, keep: u64) -> Result<Reply> {
+    pub fn reply(&mut self, keep: u64) -> impl Future<Output = Result<Reply>> {
+        self.read_reply(keep, |reply, row| reply.rows.push(row))
+    }
+
+    /// As [`Self::reply`], with the rows in `sink` and not in the reply.
+    pub fn reply_into(&mut self, sink: &mut dyn RowSink) -> impl Future<Output = Result<Reply>> {
+        sink.clear();
+        self.read_reply(u64::MAX, |reply, row| {
+            if reply.set_ends.is_empty() {
+                sink.push(row);
+            }
+        })
+    }
+
+    async fn read_reply(&mut self, keep: u64, mut take: impl FnMut(&mut Reply, Row)) -> Result<Reply> {
         let mut reply = Reply::default();
         loop {
             match self.next_event().await? {
                 Some(Event::Row) => {
                     if reply.row_count < keep {
-                        reply.rows.push(self.row()?);
+                        take(&mut reply, self.row()?);
                     }
                     reply.row_count += 1;
                     reply.bytes += self.framing.packet().len();

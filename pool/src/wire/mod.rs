@@ -12,7 +12,7 @@ mod tests;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
-pub(crate) use connection::{Connection, MOST_PIPELINED_BYTES, Reply};
+pub(crate) use connection::{Connection, MOST_PIPELINED_BYTES, Reply, RowSink};
 pub(crate) use decoder::{Event, Outcome};
 pub(crate) use login::{Login, log_in};
 pub(crate) use session::Session;
