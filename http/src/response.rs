@@ -47,20 +47,23 @@ impl Response {
     ///
     /// `Content-Length` and `Transfer-Encoding` are ignored: the server sets them from the body.
     pub fn header(&self, name: &str, value: impl AsRef<str>) -> Result<&Self> {
-        self.header_values(name, [value])
+        let name = header_name(name)?;
+        self.replace_header(&name, [header_value(&name, value.as_ref())?])
     }
 
     /// Sets a header to one line for each value, replacing any of that name. No values removes it.
     pub fn header_values(&self, name: &str, values: impl IntoIterator<Item: AsRef<str>>) -> Result<&Self> {
-        let name =
-            HeaderName::try_from(name).map_err(|_| Error::invalid_reply(format_args!("{name:?} is no header name")))?;
+        let name = header_name(name)?;
         let values = values.into_iter().map(|value| header_value(&name, value.as_ref()));
-        let values = values.collect::<Result<Vec<_>>>()?;
+        self.replace_header(&name, values.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn replace_header(&self, name: &HeaderName, values: impl IntoIterator<Item = HeaderValue>) -> Result<&Self> {
         let mut exchange = self.exchange.lock();
         let headers = &mut exchange.ensure_open()?.headers;
-        headers.remove(&name);
-        for value in values.into_iter().filter(|_| !is_framing(&name)) {
-            headers.try_append(&name, value).map_err(Error::invalid_reply)?;
+        headers.remove(name);
+        for value in values.into_iter().filter(|_| !is_framing(name)) {
+            headers.try_append(name, value).map_err(Error::invalid_reply)?;
         }
         Ok(self)
     }
@@ -176,6 +179,10 @@ impl Response {
     pub(crate) fn fail(&self, reply: Reply) {
         self.exchange.lock().fail(reply);
     }
+}
+
+fn header_name(name: &str) -> Result<HeaderName> {
+    HeaderName::try_from(name).map_err(|_| Error::invalid_reply(format_args!("{name:?} is no header name")))
 }
 
 fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue> {

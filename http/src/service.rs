@@ -23,6 +23,9 @@ use crate::socket::LINGER;
 use crate::worker::Worker;
 use crate::{BoxError, ErrorKind, Request, Response, callback};
 
+/// How much room a body gets for bytes that are only announced. Growing by steps would copy it again and again.
+const MOST_RESERVED: u64 = 2 << 20;
+
 /// A request that no handler will see. An HTTP/1 connection is closed after it.
 struct Refusal(StatusCode, String);
 
@@ -130,6 +133,9 @@ async fn read_body(body: &mut Incoming, link: &Link) -> Result<Bytes, Refusal> {
             }
             if collected.is_empty() && body.is_end_stream() {
                 return Ok(chunk);
+            }
+            if collected.is_empty() {
+                collected.reserve(chunk.len() + MOST_RESERVED.min(body.size_hint().lower()) as usize);
             }
             collected.extend_from_slice(&chunk);
         }

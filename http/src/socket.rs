@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
@@ -17,9 +18,15 @@ pub(crate) const LINGER: Duration = Duration::from_secs(2);
 /// Up to this size, joining head and body for `send` costs less than the kernel's longer way for `writev`.
 const SMALL_REPLY: usize = 1024;
 
+/// rustls and tungstenite read this much at a time, which for a large message means many system calls.
+const SMALL_READ: usize = 4096;
+const READ_AHEAD: usize = 128 * 1024;
+
 pub(crate) struct Socket {
     stream: TcpStream,
     link: Arc<Link>,
+    /// Input behind a small read that came back full. Holds no memory while it is empty.
+    ahead: Bytes,
     /// Runs only while a write is blocked.
     stalled: Option<Pin<Box<Sleep>>>,
     lingering: Option<Pin<Box<Sleep>>>,
@@ -27,7 +34,17 @@ pub(crate) struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream, link: Arc<Link>) -> Self {
-        Self { stream, link, stalled: None, lingering: None }
+        Self { stream, link, ahead: Bytes::new(), stalled: None, lingering: None }
+    }
+
+    fn read_ahead(&mut self) -> io::Result<()> {
+        let mut ahead = Vec::with_capacity(READ_AHEAD);
+        match self.stream.try_read_buf(&mut ahead) {
+            Ok(1..) => self.ahead = ahead.into(),
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            _ => {}
+        }
+        Ok(())
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -44,9 +61,17 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        if buffer.filled().len() > before {
+        let room = buffer.remaining();
+        if self.ahead.is_empty() {
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+            if buffer.remaining() == 0 && room <= SMALL_READ {
+                self.read_ahead()?;
+            }
+        } else {
+            let count = room.min(self.ahead.len());
+            buffer.put_slice(&self.ahead.split_to(count));
+        }
+        if buffer.remaining() < room {
             self.link.note_input();
         }
         Poll::Ready(Ok(()))
@@ -84,13 +109,13 @@ impl AsyncWrite for Socket {
 
     /// Closing with unread input resets the connection, which destroys a reply that the client has yet to read.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, link, lingering, .. } = self.get_mut();
+        let Self { stream, link, ahead, lingering, .. } = self.get_mut();
         let mut discarded = [0; 4096];
         let deadline = match lingering {
             Some(deadline) => deadline,
             None => {
                 ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
-                if !link.expects_input() && !matches!(stream.try_read(&mut discarded), Ok(1..)) {
+                if !link.expects_input() && ahead.is_empty() && !matches!(stream.try_read(&mut discarded), Ok(1..)) {
                     return Poll::Ready(Ok(()));
                 }
                 lingering.insert(Box::pin(sleep(LINGER)))
