@@ -23,7 +23,7 @@ use crate::{
     wire::{MOST_PIPELINED_BYTES, Reply},
 };
 
-const MOST_READS: usize = 64;
+const MOST_READS: usize = 128;
 /// This many batches leave without delay. Further reads gather until one returns, which makes batches large exactly
 /// when there is load.
 const EAGER_BATCHES: usize = 2;

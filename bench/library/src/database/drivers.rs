@@ -17,6 +17,8 @@ pub enum Mode {
     Plain,
     /// As `Plain`, over verified TLS.
     Tls,
+    /// As `Plain`, and our callers are plain threads instead of coroutines.
+    Threads,
     /// The peers reset a connection after each borrower.
     Reset,
 }
@@ -27,7 +29,7 @@ impl Mode {
         let url = env::var(URL_VARIABLE)?;
         Ok(match self {
             Self::Tls => (url.replace("@127.0.0.1", "@localhost"), Some(env::var(CA_VARIABLE)?.into())),
-            Self::Plain | Self::Reset => (url, None),
+            Self::Plain | Self::Threads | Self::Reset => (url, None),
         })
     }
 }
@@ -39,7 +41,8 @@ pub fn ours(job: Workload, mode: Mode, call: impl Fn(&Conn, u64) -> Result<u64> 
     if job.callers > 1 {
         pool.fill()?;
     }
-    callers::coroutines(job, |number| pool.with_conn(|conn| call(conn, number)))
+    let call = |number| pool.with_conn(|conn| call(conn, number));
+    if mode == Mode::Threads { callers::threads(job, call) } else { callers::coroutines(job, call) }
 }
 
 pub fn blocking(

@@ -21,6 +21,8 @@ const CONCURRENT: Workload = Workload { callers: 64, workers: 2, ..ALONE };
 const READS: Workload =
     Workload { unit: "read", expected: |call, size| picks(call, size).map(|id| weigh(user(id))).sum(), ..CONCURRENT };
 
+const LONE: Workload = Workload { calls: 20_000, callers: 1, workers: 1, ..READS };
+
 /// Adds up `$step` over `$numbers`. Unlike an iterator's closure, it may hold `?` and `.await`.
 macro_rules! sum {
     ($number:ident in $numbers:expr => $step:expr) => {{
@@ -118,6 +120,20 @@ pub const ALL: &[Workload] = &[
             },
         ),
         ..CONCURRENT
+    },
+    Workload { name: "lone-reads", about: "One coroutine reads a row at a time", contenders: readers!(Plain), ..LONE },
+    Workload {
+        name: "lone-thread-reads",
+        about: "As lone-reads, on a plain thread",
+        contenders: readers!(Threads),
+        ..LONE
+    },
+    Workload {
+        name: "thread-reads",
+        about: "64 plain threads read",
+        calls: 64_000,
+        contenders: readers!(Threads),
+        ..READS
     },
     Workload {
         name: "twenty-reads",
