@@ -68,20 +68,19 @@ fn main() -> Result<()> {
 
     let turns = workloads.len() * servers.len() * usize::from(options.rounds);
     let mut turn = 0;
-    let mut all = Vec::new();
-    for workload in workloads {
-        let mut results = Results::new(workload, &servers);
-        for round in 0..usize::from(options.rounds) {
+    let mut all: Vec<Results> = workloads.iter().map(|&workload| Results::new(workload, &servers)).collect();
+    // A round takes in every workload, so that a slow spell of the machine cannot decide the median of any.
+    for round in 0..usize::from(options.rounds) {
+        for results in &mut all {
             // Each round starts with another server, so that none always follows the same one.
             for &server in servers.iter().cycle().skip(round).take(servers.len()) {
                 turn += 1;
-                eprint!("[{turn}/{turns}] {}, round {}, {}: ", name(&workload), round + 1, server.label());
-                let sample = measure::turn(server, workload, &database, &options)?;
+                eprint!("[{turn}/{turns}] {}, round {}, {}: ", name(&results.workload), round + 1, server.label());
+                let sample = measure::turn(server, results.workload, &database, &options)?;
                 eprintln!("{:.0} requests/s, p99 {:.2} ms, {} failed", sample.rate, sample.p99_ms, sample.failed);
                 results.add(server, sample);
             }
         }
-        all.push(results);
     }
 
     println!("{}\n", report::conditions(&options, &database.version()?, swoole.as_deref())?);

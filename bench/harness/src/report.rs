@@ -36,12 +36,11 @@ pub fn tables(all: &[Results]) -> String {
 fn comparisons(results: &Results, all: &[Results]) -> Vec<(&'static str, &'static str, Option<f64>)> {
     let rate_over = |rivals: fn(Server) -> bool| results.ratio(RATE, f64::max, rivals);
     let over_lowest = |figure: Figure, rivals: fn(Server) -> bool| results.ratio(figure, f64::min, rivals);
-    let our_rate = |results: &Results| Some(typical(results.ours()?, RATE));
-    let our_rate_over = |rate: Option<f64>| Some(our_rate(results)? / rate?);
 
     let mut rows = vec![("rate", "the fastest peer's", rate_over(Server::is_peer))];
     match results.workload {
         Workload::Read => rows.extend([
+            ("rate", "Swoole's best", rate_over(Server::is_swoole)),
             ("rate", "Swoole's with native prepares", rate_over(|server| server == Server::SwooleNative)),
             ("p99", "the lowest peer's", over_lowest(|sample| sample.p99_ms, Server::is_peer)),
             ("memory", "Swoole's lowest", over_lowest(|sample| sample.memory_mib, Server::is_swoole)),
@@ -50,11 +49,14 @@ fn comparisons(results: &Results, all: &[Results]) -> Vec<(&'static str, &'stati
             rows.push(("p50", "the lowest peer's", over_lowest(|sample| sample.p50_ms, Server::is_peer)));
         }
         Workload::ReadCrowded => {
-            let usual = all.iter().find(|other| other.workload == Workload::Read).and_then(our_rate);
-            rows.push(("rate", "its own with 256 clients", our_rate_over(usual)));
+            let usual = all.iter().find(|other| other.workload == Workload::Read);
+            rows.push(("rate", "its own with 256 clients", usual.and_then(|usual| results.rate_over(usual))));
         }
         Workload::Transfer | Workload::Plain => rows.push(("rate", "Swoole's best", rate_over(Server::is_swoole))),
-        Workload::Slow => rows.push(("rate", "the pool's limit", our_rate_over(results.workload.limit()))),
+        Workload::Slow => {
+            let share = results.ours().zip(results.workload.limit()).map(|(ours, limit)| typical(ours, RATE) / limit);
+            rows.push(("rate", "the pool's limit", share));
+        }
         Workload::DistantRead => {}
     }
     rows

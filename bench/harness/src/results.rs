@@ -36,6 +36,11 @@ impl Results {
         });
         ratios.collect::<Option<_>>().map(median)
     }
+
+    /// The median over the rounds of our rate divided by our rate at another workload.
+    pub fn rate_over(&self, other: &Self) -> Option<f64> {
+        Some(median(self.ours()?.iter().zip(other.ours()?).map(|(here, there)| here.rate / there.rate).collect()))
+    }
 }
 
 pub fn typical(samples: &[Sample], figure: Figure) -> f64 {
