@@ -44,6 +44,11 @@ pub fn loop_id() -> u64 {
     Worker::current().map_or_else(|| run::background().id, |worker| worker.remote.id)
 }
 
+/// Whether the caller is a plain thread, which holds up nobody else if it blocks.
+pub fn is_plain_thread() -> bool {
+    Worker::current().is_none() && !may::coroutine::is_coroutine()
+}
+
 /// Spawns a task on the loop that [`loop_id`] names. It does not keep `run` alive, and is dropped when `run` ends.
 pub fn spawn_task(task: impl Future<Output = ()> + Send + 'static) {
     match Worker::current() {

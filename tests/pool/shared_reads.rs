@@ -170,6 +170,20 @@ fn a_stalled_shared_read_times_out_or_is_cancelled_and_is_stopped_on_the_server(
 }
 
 #[test]
+fn a_plain_thread_that_gives_up_on_a_shared_read_leaves_the_pool_whole() {
+    let db = Db::new().with_table(1);
+    let pool = db.pool(1);
+    for _ in 0..3 {
+        until_shared(&pool, READ);
+        let mut locker = db.admin();
+        locker.query_drop("LOCK TABLES t WRITE").unwrap();
+        assert_eq!(co::timeout(ms(100), || read(&pool, READ, 1)).unwrap_err().kind(), co::ErrorKind::TimedOut);
+        eventually("it is stopped", || db.running("WHERE id") == 0);
+    }
+    assert_whole(&pool, 1);
+}
+
+#[test]
 fn a_batch_whose_connection_dies_is_answered_all_the_same() {
     let db = Db::new().with_table(500);
     let (relay, builder) = db.relayed();

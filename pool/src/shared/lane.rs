@@ -72,7 +72,12 @@ impl Lanes {
         let answer = co::wait(async {
             let (answer, receiver) = oneshot::channel();
             let read = Read { request: request.clone(), asked, line, answer: Some(answer) };
-            server.manager().lanes.current(asked).submit(read, server);
+            let lane = server.manager().lanes.current(asked);
+            match lane.lease_for_lone_thread(&read, server) {
+                // Boxed, so that it does not deepen the stack of every coroutine that reads.
+                Some(lease) => Box::pin(lane.carry(server, lease, vec![read])).await,
+                None => lane.submit(read, server),
+            }
             receiver.await.ok()
         });
         answer.unwrap_or_else(|error| Some(Err(crate::conn::interrupted(error, asked))))
@@ -102,6 +107,13 @@ impl Lanes {
 }
 
 impl Lane {
+    /// A plain thread that has no company carries its read itself, which is quicker than waking the background worker.
+    fn lease_for_lone_thread(&self, read: &Read, server: &Server) -> Option<Lease> {
+        let is_quiet = |state: &State| state.queue.is_empty() && state.in_flight < EAGER_BATCHES;
+        let is_lone = host::is_plain_thread() && is_quiet(&self.state.lock());
+        is_lone.then(|| server.try_lease(Borrower::on_behalf_of(read.line), read.asked, read.asked))?
+    }
+
     fn submit(self: Arc<Self>, read: Read, server: &Server) {
         let mut state = self.state.lock();
         if state.queue.len() >= server.settings().max_waiters {
@@ -120,23 +132,29 @@ impl Lane {
     /// The task runs after those that are ready already, whose reads therefore join the batch at no cost in time.
     fn start_gathering(self: Arc<Self>, server: Server) {
         host::spawn_task(async move {
-            let Some(mut lease) = self.wait_for_turn(&server).await else {
+            let Some(lease) = self.wait_for_turn(&server).await else {
                 return self.state.lock().queue.clear();
             };
-            let (reads, has_more, timer) = {
+            let (reads, has_more) = {
                 let mut state = self.state.lock();
-                (state.depart(lease.wire.pipelines), !state.queue.is_empty(), state.spare_timers.pop())
+                (state.take_batch(lease.wire.pipelines), !state.queue.is_empty())
             };
             if has_more {
                 self.clone().start_gathering(server.clone());
             }
-            let size = reads.len();
-            let mut timer = timer.unwrap_or_else(|| Box::pin(tokio::time::sleep(GATHERING)));
-            let was_late = batch::run(server.manager(), &mut lease, reads, timer.as_mut()).await;
-            drop(lease);
+            self.carry(&server, lease, reads).await;
+        });
+    }
+
+    async fn carry(&self, server: &Server, mut lease: Lease, reads: Vec<Read>) {
+        let (size, timer) = (reads.len(), self.state.lock().depart());
+        // A guard, because a thread that carries its own read may give up on it.
+        let mut trip = scopeguard::guard((false, timer), |(was_late, timer)| {
             self.state.lock().arrive(size, was_late, timer);
             self.changed.notify_waiters();
         });
+        trip.0 = batch::run(server.manager(), &mut lease, reads, trip.1.as_mut()).await;
+        drop(lease);
     }
 
     async fn wait_for_turn(&self, server: &Server) -> Option<Lease> {
@@ -165,16 +183,20 @@ impl Lane {
 }
 
 impl State {
-    fn depart(&mut self, can_pipeline: bool) -> Vec<Read> {
+    fn take_batch(&mut self, can_pipeline: bool) -> Vec<Read> {
         let mut bytes = 0;
         let fitting = self.queue.iter().take(if can_pipeline { self.batch_size } else { 1 }).take_while(|read| {
             bytes += read.request.bytes();
             bytes <= MOST_PIPELINED_BYTES
         });
         let size = fitting.count();
+        self.queue.drain(..size).collect()
+    }
+
+    fn depart(&mut self) -> Pin<Box<Sleep>> {
         self.in_flight += 1;
         self.last_departure = Instant::now();
-        self.queue.drain(..size).collect()
+        self.spare_timers.pop().unwrap_or_else(|| Box::pin(tokio::time::sleep(GATHERING)))
     }
 
     fn arrive(&mut self, size: usize, was_late: bool, timer: Pin<Box<Sleep>>) {

@@ -11,6 +11,7 @@ use std::{
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use may_swoole_runtime::host;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
@@ -24,11 +25,17 @@ const KEEPALIVE: TcpKeepalive =
 /// The head start that each candidate address gets over the next.
 const HEAD_START: Duration = Duration::from_millis(250);
 
+/// A plain thread blocks in the socket for a prompt reply, which spares it the detour through the background worker.
+/// Its time limits go unwatched meanwhile, so it does that only briefly, and only so often for each write.
+const BLOCK: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+const BLOCKS_PER_WRITE: u8 = 2;
+
 pub(super) struct Socket {
     /// A Unix socket is held as a `TcpStream` too: reading and writing are the same calls. `None` if a move failed.
     stream: Option<TcpStream>,
     event_loop: u64,
     is_awaited: bool,
+    blocks_left: u8,
 }
 
 impl Socket {
@@ -47,7 +54,7 @@ impl Socket {
                 stream
             }
         };
-        Ok(Self { stream: Some(stream), event_loop: host::loop_id(), is_awaited: false })
+        Ok(Self { stream: Some(stream), event_loop: host::loop_id(), is_awaited: false, blocks_left: 0 })
     }
 
     /// Whether the peer has neither sent anything nor hung up. It asks the kernel, not the event loop.
@@ -68,6 +75,23 @@ impl Socket {
         self.stream.as_mut().map(Pin::new).ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
 
+    fn blocks_until_input(&mut self) -> bool {
+        let Some(stream) = self.stream.as_ref().filter(|_| self.blocks_left > 0 && host::is_plain_thread()) else {
+            return false;
+        };
+        let has_input = poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&BLOCK)) == Ok(1);
+        self.blocks_left = if has_input { self.blocks_left - 1 } else { 0 };
+        has_input
+    }
+
+    /// Reads input that the kernel has reported, whether or not the event loop knows of it.
+    fn read_now(&mut self, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let count = (&*SockRef::from(&*self.here()?)).read(buffer.initialize_unfilled())?;
+        buffer.advance(count);
+        self.is_awaited = false;
+        Poll::Ready(Ok(()))
+    }
+
     /// Writes without an event loop, which would first have to learn that a newly moved socket is writable.
     pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
         SockRef::from(self.stream.as_ref().ok_or(io::ErrorKind::NotConnected)?).send(bytes)
@@ -76,13 +100,14 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let mut result = self.here()?.poll_read(cx, buffer);
+        if self.blocks_until_input() {
+            return self.read_now(buffer);
+        }
+        let result = self.here()?.poll_read(cx, buffer);
         // Being polled again without news means that a timer has fired, and the server is about to be judged slow. A
         // busy event loop may just not have come to this socket yet, so the kernel has the last word.
         if result.is_pending() && self.is_awaited && !self.is_quiet() {
-            let count = (&*SockRef::from(&*self.here()?)).read(buffer.initialize_unfilled())?;
-            buffer.advance(count);
-            result = Poll::Ready(Ok(()));
+            return self.read_now(buffer);
         }
         self.is_awaited = result.is_pending();
         result
@@ -91,6 +116,7 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.blocks_left = BLOCKS_PER_WRITE;
         match self.try_write(bytes) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.here()?.poll_write(cx, bytes),
             result => Poll::Ready(result),
