@@ -23,8 +23,8 @@ use crate::socket::LINGER;
 use crate::worker::Worker;
 use crate::{BoxError, ErrorKind, Request, Response, callback};
 
-/// How much room a body gets for bytes that are only announced. Growing by steps would copy it again and again.
-const MOST_RESERVED: u64 = 2 << 20;
+/// A body gets room for what is announced, up to this many times what has come. Doubling would copy it again and again.
+const MOST_GROWTH: u64 = 32;
 
 /// A request that no handler will see. An HTTP/1 connection is closed after it.
 struct Refusal(StatusCode, String);
@@ -134,8 +134,9 @@ async fn read_body(body: &mut Incoming, link: &Link) -> Result<Bytes, Refusal> {
             if collected.is_empty() && body.is_end_stream() {
                 return Ok(chunk);
             }
-            if collected.is_empty() {
-                collected.reserve(chunk.len() + MOST_RESERVED.min(body.size_hint().lower()) as usize);
+            let arrived = collected.len() + chunk.len();
+            if arrived > collected.capacity() {
+                collected.reserve(chunk.len() + body.size_hint().lower().min(MOST_GROWTH * arrived as u64) as usize);
             }
             collected.extend_from_slice(&chunk);
         }

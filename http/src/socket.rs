@@ -37,14 +37,12 @@ impl Socket {
         Self { stream, link, ahead: Bytes::new(), stalled: None, lingering: None }
     }
 
-    fn read_ahead(&mut self) -> io::Result<()> {
+    /// After an error here, the next read finds the connection closed.
+    fn read_ahead(&mut self) {
         let mut ahead = Vec::with_capacity(READ_AHEAD);
-        match self.stream.try_read_buf(&mut ahead) {
-            Ok(1..) => self.ahead = ahead.into(),
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-            _ => {}
+        if let Ok(1..) = self.stream.try_read_buf(&mut ahead) {
+            self.ahead = ahead.into();
         }
-        Ok(())
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -65,7 +63,7 @@ impl AsyncRead for Socket {
         if self.ahead.is_empty() {
             ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
             if buffer.remaining() == 0 && room <= SMALL_READ {
-                self.read_ahead()?;
+                self.read_ahead();
             }
         } else {
             let count = room.min(self.ahead.len());
