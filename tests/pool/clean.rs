@@ -128,12 +128,15 @@ fn a_reset_brings_back_the_default_role() {
     let db = Db::alone();
     let account = value::<String>(&db.pool(1).acquire().unwrap(), "SELECT CURRENT_USER()").replace('@', "'@'");
     let to = if db.server.is_mariadb() { "FOR" } else { "TO" };
-    db.run(format!("CREATE ROLE `café`; GRANT `café` TO '{account}'; SET DEFAULT ROLE `café` {to} '{account}'"));
-    let pool = db.pool(1);
-    pool.acquire().unwrap().query_drop("SET ROLE NONE").unwrap();
-    let role: String = value(&pool.acquire().unwrap(), "SELECT CURRENT_ROLE()");
-    assert!(role.contains("café"), "{role}");
-    assert_eq!(pool.stats().opened, 1);
+    for name in ["plain role", "café"] {
+        db.run(format!("CREATE ROLE `{name}`; GRANT `{name}` TO '{account}'"));
+        db.run(format!("SET DEFAULT ROLE `{name}` {to} '{account}'"));
+        let pool = db.pool(1);
+        pool.acquire().unwrap().query_drop("SET ROLE NONE").unwrap();
+        let role: String = value(&pool.acquire().unwrap(), "SELECT CURRENT_ROLE()");
+        assert!(role.contains(name), "{role}");
+        assert_eq!(pool.stats().opened, 1);
+    }
 }
 
 #[test]

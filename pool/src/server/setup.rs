@@ -98,12 +98,17 @@ impl Connector {
     /// A reset keeps the borrower's role, and turns the trackers off.
     fn after_reset(&self, tracks: bool, is_mariadb: bool, role: Option<String>) -> Vec<String> {
         let settings = self.base_settings() + &if tracks { format!(", {TRACKERS}") } else { String::new() };
-        match role {
-            // MariaDB takes the role in the same statement, which makes the whole reset a third cheaper.
-            Some(role) if is_mariadb => vec![format!("{settings}, ROLE `{}`", role.replace('`', "``"))],
-            None if is_mariadb => vec![format!("{settings}, ROLE NONE")],
-            Some(roles) => vec![settings, format!("SET ROLE {roles}")],
-            None => vec![settings],
+        let role = match role {
+            Some(role) if is_mariadb => format!("`{}`", role.replace('`', "``")),
+            None if is_mariadb => "NONE".into(),
+            Some(roles) => roles,
+            None => return vec![settings],
+        };
+        // One statement makes MariaDB's reset a third cheaper, but it is parsed before `SET NAMES` takes effect.
+        if is_mariadb && role.is_ascii() {
+            vec![format!("{settings}, ROLE {role}")]
+        } else {
+            vec![settings, format!("SET ROLE {role}")]
         }
     }
 
