@@ -1,10 +1,13 @@
 //! What a connection can do, and where a pool can be used from.
 
-use std::thread;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    thread,
+};
 
 use may_swoole::{
     co,
-    pool::{ErrorKind, Pool, Result, Row, params},
+    pool::{ErrorKind, FromRow, Pool, Result, Row, RowError, params},
 };
 
 use crate::support::*;
@@ -84,6 +87,21 @@ fn the_first_row_that_does_not_fit_is_the_error_and_the_connection_goes_on() {
     let error = conn.query::<(u8, u8)>(sql).unwrap_err().to_string();
     assert!(error.contains("`early`"), "{error}");
     assert_eq!(connection_id(&conn), id);
+}
+
+#[test]
+fn a_conversion_that_panics_does_not_cut_its_statement_short() {
+    struct Panics;
+    impl FromRow for Panics {
+        fn from_row(_: Row) -> std::result::Result<Self, RowError> {
+            panic!("on purpose")
+        }
+    }
+    let db = Db::alone().with_table(1);
+    db.run("CREATE PROCEDURE reads_then_writes() BEGIN SELECT 1; DO SLEEP(0.1); UPDATE t SET n = 7; END");
+    let conn = db.pool(1).acquire().unwrap();
+    assert!(catch_unwind(AssertUnwindSafe(|| conn.query::<Panics>("CALL reads_then_writes()"))).is_err());
+    assert_eq!(value::<u32>(&conn, "SELECT n FROM t"), 7);
 }
 
 #[test]

@@ -200,7 +200,7 @@ impl Conn {
 
     fn first_set<T: FromRow>(&self, sql: &str, params: Option<Params>) -> Result<Vec<T>> {
         let mut collected = Collected::new();
-        let reply = self.run_into(sql, params, u64::MAX, Some(&mut collected))?;
+        let reply = self.run_into(sql, params, u64::MAX, Some(&mut collected));
         collected.finish(reply)
     }
 }

@@ -1,23 +1,28 @@
 //! Gives the rows of a reply the shape that the caller asked for.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use crate::{
     FromRow, Result, Row,
     wire::{Reply, RowSink},
 };
 
-/// The converted rows of a first result set, or the error of the first one that did not fit.
-pub(super) struct Collected<T>(Result<Vec<T>>);
+/// The converted rows of a first result set, or how the first one that did not fit failed. A panic waits for the end
+/// of the reply, since unwinding from the middle would cut the statement short.
+pub(super) struct Collected<T>(std::thread::Result<Result<Vec<T>>>);
 
 impl<T: FromRow> Collected<T> {
     pub fn new() -> Self {
-        Self(Ok(Vec::new()))
+        Self(Ok(Ok(Vec::new())))
     }
 
     /// A shared read brings its rows along in the reply.
-    pub fn finish(mut self, reply: Reply) -> Result<Vec<T>> {
-        let end = reply.set_ends.first().copied().unwrap_or(usize::MAX);
-        reply.rows.into_iter().take(end).for_each(|row| self.push(row));
-        self.0
+    pub fn finish(mut self, reply: Result<Reply>) -> Result<Vec<T>> {
+        let outcome = reply.map(|reply| {
+            let end = reply.set_ends.first().copied().unwrap_or(usize::MAX);
+            reply.rows.into_iter().take(end).for_each(|row| self.push(row));
+        });
+        outcome.and(self.0.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }
 
@@ -27,10 +32,11 @@ impl<T: FromRow> RowSink for Collected<T> {
     }
 
     fn push(&mut self, row: mysql_common::Row) {
-        if let Ok(rows) = &mut self.0
-            && let Err(error) = convert(row).map(|row| rows.push(row))
-        {
-            self.0 = Err(error);
+        let Ok(Ok(rows)) = &mut self.0 else { return };
+        match catch_unwind(AssertUnwindSafe(|| convert(row))) {
+            Ok(Ok(row)) => rows.push(row),
+            Ok(Err(error)) => self.0 = Ok(Err(error)),
+            Err(panic) => self.0 = Err(panic),
         }
     }
 }
