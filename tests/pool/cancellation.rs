@@ -2,7 +2,7 @@
 
 use may_swoole::{
     co,
-    pool::{Conn, ErrorKind, Result},
+    pool::{Conn, ErrorKind, FromRow, Result, Row, RowError},
 };
 use may_swoole_testdb::Fault;
 use mysql::prelude::Queryable;
@@ -93,4 +93,31 @@ fn a_nested_transaction_that_runs_out_of_time_leaves_the_outer_one_whole() {
     };
     db.pool(1).scope().transaction().run(outer).unwrap();
     assert_eq!(db.value::<u32>("SELECT n FROM t"), 11);
+}
+
+#[test]
+fn no_read_is_sent_once_the_time_is_up() {
+    let db = Db::new().with_table(1);
+    let pool = db.pool(1);
+    let read = |conn: &Conn| conn.query_drop("SELECT n FROM t");
+    eventually("the read is shared", || pool.with_conn(read).is_ok() && pool.stats().shared_reads > 50);
+    let sent = pool.stats().query.count;
+    assert!(co::timeout(ms(0), || pool.with_conn(read)).is_err());
+    let conn = pool.acquire().unwrap();
+    assert!(co::timeout(ms(0), || read(&conn)).is_err());
+    assert_eq!(pool.stats().query.count, sent);
+}
+
+#[test]
+fn rows_that_come_faster_than_a_thread_converts_them_do_not_outlast_its_limit() {
+    struct Slow;
+    impl FromRow for Slow {
+        fn from_row(_: Row) -> std::result::Result<Self, RowError> {
+            std::thread::sleep(ms(1));
+            Ok(Self)
+        }
+    }
+    let db = Db::new().with_table(500);
+    let conn = db.pool(1).acquire().unwrap();
+    assert!(co::timeout(ms(200), || conn.query::<Slow>("SELECT REPEAT('x', 20000) FROM t a, t b LIMIT 5000")).is_err());
 }

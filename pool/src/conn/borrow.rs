@@ -88,6 +88,7 @@ impl Borrow {
         if !(self.lease.is_none() && self.transaction.is_outside() && Lanes::admit(server, &request)) {
             return self.run_alone(pool, &request, asked, sink);
         }
+        check_interrupt()?;
         let request = Arc::new(request);
         let Some(result) = Lanes::read(server, &request, asked, self.line) else {
             // It keeps its place in the queue, unless a stall has used up the time in which it may wait there.
@@ -147,9 +148,7 @@ impl Borrow {
                 self.bind(pool, started)?;
                 started = Instant::now();
             }
-            if !traits.repeatable {
-                check_interrupt()?;
-            }
+            check_interrupt()?;
             self.start(Some(&request.statement), !traits.repeatable, started);
             let result = self.drive(pool, async |borrow| {
                 let Self { lease: Some(link), running: Some(running), leftovers, transaction, .. } = borrow else {

@@ -18,7 +18,8 @@ pub(crate) fn interrupted(error: co::Error, started: Instant) -> Error {
     Error::from_wait(error, || query_timeout(started.elapsed()))
 }
 
-/// Keeps a statement from being sent when its wait is sure to fail, which would leave its outcome unknown.
+/// Keeps a statement from being sent when the caller's time is up or it is cancelled. The wait would leave the outcome
+/// unknown, or else find the reply there already and never notice.
 pub(super) fn check_interrupt() -> Result<()> {
     let too_late = || Error::new(ErrorKind::QueryTimeout, "the time ran out before the statement was sent");
     co::host::check_interrupt().map_err(|error| Error::from_wait(error, too_late))

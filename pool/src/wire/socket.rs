@@ -29,6 +29,8 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// Its time limits go unwatched meanwhile, so it does that only briefly, and only so often for each write.
 const BLOCK: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 const BLOCKS_PER_WRITE: u8 = 2;
+/// After this many reads without a wait, the caller gets to look at its time limit. Off a worker nothing else sees to it.
+const READS_PER_TURN: u8 = 32;
 
 pub(super) struct Socket {
     /// A Unix socket is held as a `TcpStream` too: reading and writing are the same calls. `None` if a move failed.
@@ -36,6 +38,7 @@ pub(super) struct Socket {
     event_loop: u64,
     is_awaited: bool,
     blocks_left: u8,
+    reads_in_a_row: u8,
 }
 
 impl Socket {
@@ -54,7 +57,13 @@ impl Socket {
                 stream
             }
         };
-        Ok(Self { stream: Some(stream), event_loop: host::loop_id(), is_awaited: false, blocks_left: 0 })
+        Ok(Self {
+            stream: Some(stream),
+            event_loop: host::loop_id(),
+            is_awaited: false,
+            blocks_left: 0,
+            reads_in_a_row: 0,
+        })
     }
 
     /// Whether the peer has neither sent anything nor hung up. It asks the kernel, not the event loop.
@@ -100,6 +109,11 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.reads_in_a_row = (self.reads_in_a_row + 1) % READS_PER_TURN;
+        if self.reads_in_a_row == 0 {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if self.blocks_until_input() {
             return self.read_now(buffer);
         }
@@ -110,13 +124,16 @@ impl AsyncRead for Socket {
             return self.read_now(buffer);
         }
         self.is_awaited = result.is_pending();
+        if self.is_awaited {
+            self.reads_in_a_row = 0;
+        }
         result
     }
 }
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.blocks_left = BLOCKS_PER_WRITE;
+        (self.blocks_left, self.reads_in_a_row) = (BLOCKS_PER_WRITE, 0);
         match self.try_write(bytes) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.here()?.poll_write(cx, bytes),
             result => Poll::Ready(result),
