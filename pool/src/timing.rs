@@ -37,6 +37,7 @@ pub(crate) fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Re
 }
 
 /// `now + duration`, where a duration such as `Duration::MAX` means never.
+#[inline]
 pub(crate) fn later(now: Instant, duration: Duration) -> Instant {
     now + duration.min(Duration::from_secs(30 * 365 * 86_400))
 }
@@ -44,6 +45,8 @@ pub(crate) fn later(now: Instant, duration: Duration) -> Instant {
 pub(crate) struct Recorder {
     count: u64,
     total: Duration,
+    /// Times that round to zero and are not yet in `current`. Nearly every acquire is one, and counting is cheaper.
+    zeros: u32,
     current: Histogram<u32>,
     previous: Histogram<u32>,
     window_end: Instant,
@@ -52,15 +55,29 @@ pub(crate) struct Recorder {
 impl Recorder {
     pub fn new(now: Instant) -> Self {
         let empty = Histogram::new_with_max(LONGEST_MICROS, 2).expect("the bounds are valid");
-        Self { count: 0, total: Duration::ZERO, current: empty.clone(), previous: empty, window_end: now + WINDOW }
+        Self {
+            count: 0,
+            total: Duration::ZERO,
+            zeros: 0,
+            current: empty.clone(),
+            previous: empty,
+            window_end: now + WINDOW,
+        }
     }
 
+    #[inline]
     pub fn record(&mut self, start: Instant, now: Instant) {
-        self.rotate(now);
-        let took = now.saturating_duration_since(start);
+        if now >= self.window_end {
+            self.rotate(now);
+        }
+        let took = if now > start { now - start } else { Duration::ZERO };
         self.count += 1;
         self.total += took;
-        self.current.saturating_record(took.as_micros() as u64);
+        if took < Duration::from_micros(1) {
+            self.zeros += 1;
+        } else {
+            self.current.saturating_record(took.as_micros() as u64);
+        }
     }
 
     pub fn timing(&mut self, now: Instant) -> Timing {
@@ -72,6 +89,9 @@ impl Recorder {
     }
 
     fn rotate(&mut self, now: Instant) {
+        if self.zeros > 0 {
+            self.current.saturating_record_n(0, std::mem::take(&mut self.zeros));
+        }
         if now < self.window_end {
             return;
         }

@@ -61,6 +61,7 @@ pub(crate) enum Progress {
 /// # Errors
 /// `Limit` at [`max_coroutine`](crate::max_coroutine), and `Misuse` outside [`run`](crate::run).
 #[doc(alias = "create")]
+#[inline]
 #[track_caller]
 pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
     start(&*Worker::required("co::go")?, fiber::job(f), Location::caller())
@@ -73,6 +74,7 @@ pub(crate) fn start<T>(worker: &Worker, job: Job, site: Site) -> Result<JoinHand
     Ok(JoinHandle { id, progress, result: PhantomData })
 }
 
+#[inline]
 fn start_job(worker: &Worker, job: Job, site: Site) -> Result<(Id, Progress)> {
     let fiber = worker.reserve()?;
     fiber.launching.set(true);
@@ -106,6 +108,7 @@ impl<T: 'static> JoinHandle<T> {
     ///
     /// # Errors
     /// `Panicked` if it or a defer panicked, `Canceled` if it was unwound, and otherwise as for [`join`].
+    #[inline]
     pub fn join(self) -> Result<T> {
         let outcome = match self.progress {
             Progress::Ended(outcome) => outcome.into_inner(),

@@ -18,6 +18,7 @@ pub(crate) enum Owner {
 }
 
 impl Owner {
+    #[inline]
     fn current() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         may::coroutine_local!(static FOREIGN: u64 = NEXT.fetch_add(1, Relaxed));
@@ -40,6 +41,7 @@ pub(crate) struct Borrower {
 }
 
 impl Borrower {
+    #[inline]
     pub fn current(line: &'static Location<'static>) -> Self {
         Self { owner: Owner::current(), line }
     }
