@@ -49,6 +49,8 @@ pub fn turn(server: Server, workload: Workload, database: &Database, options: &O
 
     let served = summary.served();
     ensure!(served > 0, "no request succeeded");
+    // The counters are a sum over connections, which can miss one that is closing as the load ends.
+    database.settle()?;
     for ((name, each), before) in counters.iter().zip(counted_before) {
         let counted = database.counter(name)? - before;
         ensure!(counted >= each * served, "{served} requests succeeded, but the database's {name} rose by {counted}");
