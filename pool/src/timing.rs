@@ -67,9 +67,8 @@ impl Recorder {
 
     #[inline]
     pub fn record(&mut self, start: Instant, now: Instant) {
-        if now >= self.window_end {
-            self.rotate(now);
-        }
+        self.rotate(now);
+        // Comparing is cheaper than `saturating_duration_since`, and an acquire that did not wait has equal times.
         let took = if now > start { now - start } else { Duration::ZERO };
         self.count += 1;
         self.total += took;
@@ -82,19 +81,25 @@ impl Recorder {
 
     pub fn timing(&mut self, now: Instant) -> Timing {
         self.rotate(now);
+        self.flush_zeros();
         let recent = self.current.clone() + &self.previous;
         let at = |quantile| Duration::from_micros(recent.value_at_quantile(quantile));
         let mean = Duration::from_secs_f64(recent.mean() / 1e6);
         Timing { count: self.count, total: self.total, mean, p50: at(0.5), p95: at(0.95), p99: at(0.99) }
     }
 
-    fn rotate(&mut self, now: Instant) {
+    fn flush_zeros(&mut self) {
         if self.zeros > 0 {
             self.current.saturating_record_n(0, std::mem::take(&mut self.zeros));
         }
+    }
+
+    #[inline]
+    fn rotate(&mut self, now: Instant) {
         if now < self.window_end {
             return;
         }
+        self.flush_zeros();
         std::mem::swap(&mut self.current, &mut self.previous);
         self.current.reset();
         if now >= self.window_end + WINDOW {
@@ -133,6 +138,22 @@ mod tests {
         assert_eq!([fresh.p50, fresh.p95, fresh.p99, fresh.mean].map(|d| d.as_millis()), [50, 95, 99, 50]);
         let old = recorder.timing(start + 3 * WINDOW);
         assert_eq!((old.count, old.total, old.p99), (100, Duration::from_millis(5050), Duration::ZERO));
+    }
+
+    #[test]
+    fn times_of_zero_count_in_their_own_window() {
+        let start = Instant::now();
+        let mut recorder = Recorder::new(start);
+        let record_zeros = |recorder: &mut Recorder| (0..3).for_each(|_| recorder.record(start, start));
+        record_zeros(&mut recorder);
+        recorder.record(start, start + Duration::from_millis(1));
+        let first = recorder.timing(start);
+        assert_eq!((first.count, first.p50, first.p99.as_millis()), (4, Duration::ZERO, 1));
+
+        record_zeros(&mut recorder);
+        let late = start + 3 * WINDOW;
+        recorder.record(late - Duration::from_millis(1), late);
+        assert_eq!(recorder.timing(late).p50.as_millis(), 1);
     }
 
     #[test]
