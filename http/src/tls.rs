@@ -36,8 +36,7 @@ pub(crate) fn acceptor(settings: &Settings) -> Result<Option<TlsAcceptor>> {
         .and_then(|chain| if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) })
         .map_err(|error| unreadable("certificate", &files.certificate, error))?;
     let key = PrivateKeyDer::from_pem_file(&files.key).map_err(|error| unreadable("key", &files.key, error))?;
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
-    let provider = Arc::new(crypto::ring::default_provider());
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))

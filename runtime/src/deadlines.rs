@@ -49,9 +49,17 @@ pub(crate) struct Deadlines {
     needs_arming: bool,
 }
 
+/// Durations from this one up mean "never", and could overflow an `Instant`.
+const NEVER: Duration = Duration::from_secs(30 * 365 * 86_400);
+
+/// `now + duration`, which does not overflow for a duration such as `Duration::MAX`.
+#[inline]
+pub fn later(now: Instant, duration: Duration) -> Instant {
+    now + duration.min(NEVER)
+}
+
 /// The time `duration` from now, or `None` if that is as good as never.
 pub(crate) fn after(duration: Duration) -> Option<Instant> {
-    const NEVER: Duration = Duration::from_secs(30 * 365 * 86_400);
     (duration < NEVER).then(|| Instant::now() + duration)
 }
 

@@ -57,9 +57,14 @@ impl Error {
         if payload.is::<Canceled>() {
             return ErrorKind::Canceled.into();
         }
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        text.map_or(ErrorKind::Panicked.into(), |text| Self::new(ErrorKind::Panicked, format_args!("panicked: {text}")))
+        panic_message(&*payload)
+            .map_or(ErrorKind::Panicked.into(), |text| Self::new(ErrorKind::Panicked, format_args!("panicked: {text}")))
     }
+}
+
+/// The text that was given to `panic!`.
+pub fn panic_message(payload: &(dyn Any + Send)) -> Option<&str> {
+    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
 }
 
 impl From<ErrorKind> for Error {

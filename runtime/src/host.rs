@@ -18,7 +18,7 @@ use std::{
 };
 use tracing::subscriber::NoSubscriber;
 
-pub use crate::suspend::check_interrupt;
+pub use crate::{deadlines::later, error::panic_message, suspend::check_interrupt};
 
 /// Makes the `timeout` blocks around the caller return their closure's value even if their time runs out.
 pub fn keep_value_past_timeout() {
@@ -98,5 +98,35 @@ pub fn warn(message: fmt::Arguments<'_>) {
         let _ = io::stderr().write_all(format!("may_swoole: warning: {message}\n").as_bytes());
     } else {
         tracing::warn!(target: "may_swoole", "{message}");
+    }
+}
+
+/// Lets one warning through every ten seconds, so that a lasting fault cannot flood the log.
+#[derive(Debug, Default)]
+pub struct Throttle(parking_lot::Mutex<Option<Instant>>);
+
+impl Throttle {
+    const INTERVAL: Duration = Duration::from_secs(10);
+
+    /// A throttle that lets the next warning through.
+    pub const fn new() -> Self {
+        Self(parking_lot::Mutex::new(None))
+    }
+
+    /// Whether a warning may be logged at `now`. If so, it counts as logged.
+    pub fn allows(&self, now: Instant) -> bool {
+        let mut last = self.0.lock();
+        let allowed = last.is_none_or(|last| now >= last + Self::INTERVAL);
+        if allowed {
+            *last = Some(now);
+        }
+        allowed
+    }
+
+    /// Calls [`warn`] unless it has just done so.
+    pub fn warn(&self, message: fmt::Arguments<'_>) {
+        if self.allows(Instant::now()) {
+            warn(message);
+        }
     }
 }

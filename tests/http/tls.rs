@@ -65,8 +65,7 @@ fn a_tls_handshake_and_deep_json_fit_a_handlers_stack() {
     let upstream = identity.server().spawn().unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(identity.file("cert.pem")).unwrap()).unwrap();
-    #[allow(deprecated, reason = "the provider that the library itself uses")]
-    let config = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()));
+    let config = ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()));
     let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let connector = tokio_rustls::TlsConnector::from(Arc::new(config.with_no_client_auth()));
     let address = upstream.local_addr();

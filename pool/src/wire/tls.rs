@@ -11,7 +11,7 @@ use tokio_rustls::{
             danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
             verify_server_cert_signed_by_trust_anchor, verify_server_name,
         },
-        crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
+        crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
         pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
         server::ParsedCertificate,
     },
@@ -32,8 +32,7 @@ impl Tls {
             TlsMode::Required => None,
             TlsMode::VerifyCa | TlsMode::VerifyIdentity => Some(trusted_roots(target)?),
         };
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds far faster than aws-lc")]
-        let (provider, verifies) = (ring::default_provider(), roots.is_some());
+        let (provider, verifies) = (aws_lc_rs::default_provider(), roots.is_some());
         let checks_name = matches!(target.tls, TlsMode::VerifyIdentity);
         let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
         let config = ClientConfig::builder_with_provider(provider.into())
