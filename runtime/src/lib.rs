@@ -16,53 +16,49 @@
 //! # Ok::<(), co::Error>(())
 //! ```
 
-mod barrier;
-mod batch;
-mod channel;
+mod blocking;
 mod config;
-mod context;
 mod coroutine;
-mod deadlines;
-mod deadlock;
-mod driver;
+mod diagnose;
 mod error;
-mod event;
-mod fiber;
-mod foreign;
 #[doc(hidden)]
 pub mod host;
 mod id;
-mod join;
-mod lock;
-mod monitor;
+mod log;
 pub mod net;
-mod queue;
-mod registry;
 mod run;
-mod scope;
-mod suspend;
+mod sched;
+mod sync;
 mod sys;
-mod threads;
-mod timer;
-mod wait;
-mod wait_group;
-mod worker;
+mod time;
 
-pub use barrier::Barrier;
-pub use batch::{batch, batch_timeout, map, parallel};
-pub use channel::{Channel, ChannelStats, PushError};
+pub use blocking::blocking;
 pub use config::{max_coroutine, set_blocked_warning, set_max_coroutine, set_stack_size};
-pub use context::{Context, context, context_of};
 pub use coroutine::{
-    Stats, cancel, cancel_unwind, defer, exists, id, is_canceled, list, parent_id, parent_id_of, process_stats, resume,
-    stats, yield_,
+    batch::{batch, batch_timeout, map, parallel},
+    control::{
+        Stats, cancel, cancel_unwind, defer, exists, id, is_canceled, list, parent_id, parent_id_of, process_stats,
+        resume, stats, yield_,
+    },
+    join::{JoinHandle, go, join, join_timeout},
+    scope::{Scope, ScopedJoinHandle, scope},
 };
 pub use error::{Canceled, Error, ErrorKind, Result};
 pub use id::Id;
-pub use join::{JoinHandle, go, join, join_timeout};
-pub use lock::{Lock, LockGuard};
 pub use run::run;
-pub use scope::{Scope, ScopedJoinHandle, scope};
-pub use timer::{Timer, TimerId, TimerInfo};
-pub use wait::{blocking, sleep, timeout, wait, wait_timeout};
-pub use wait_group::WaitGroup;
+pub use sched::{
+    context::{Context, context, context_of},
+    timers::TimerId,
+    wait::{wait, wait_timeout},
+};
+pub use sync::{
+    barrier::Barrier,
+    channel::{Channel, ChannelStats, PushError},
+    lock::{Lock, LockGuard},
+    wait_group::WaitGroup,
+};
+pub use time::{
+    sleep::sleep,
+    timeout::timeout,
+    timer::{Timer, TimerInfo},
+};

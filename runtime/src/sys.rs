@@ -7,7 +7,7 @@ use std::{
     io,
     marker::PhantomData,
     mem,
-    os::fd::AsRawFd,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
     panic::{self, AssertUnwindSafe},
     process,
     rc::Rc,
@@ -16,7 +16,7 @@ use std::{
         atomic::{AtomicUsize, Ordering},
     },
 };
-use tokio::io::unix::AsyncFd;
+use tokio::io::{ReadBuf, unix::AsyncFd};
 
 /// A `may` coroutine that only the thread that made it can resume.
 #[derive(Default)]
@@ -134,48 +134,51 @@ fn call_as_outermost_frame(body: fn()) {
     body();
 }
 
-/// Lets borrowing closures pass for `'static` ones during a call of [`lend`].
-pub(crate) struct Lender<'scope, 'env: 'scope, D> {
+/// Lets borrowing closures pass for `'static` ones during a call of [`extend_lifetimes`].
+pub(crate) struct Extender<'scope, 'env: 'scope, D> {
     pub(crate) data: D,
-    loans: Arc<AtomicUsize>,
+    live_jobs: Arc<AtomicUsize>,
     invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
-/// A closure and its place in the count of loans. Fields drop in order, so the count falls last.
-struct Loan<F> {
+/// A closure and its place in the count of live jobs. Fields drop in order, so the count falls last.
+struct Counted<F> {
     job: F,
-    _count: LoanCount,
+    _count: JobCount,
 }
 
-struct LoanCount(Arc<AtomicUsize>);
+struct JobCount(Arc<AtomicUsize>);
 
-impl Drop for LoanCount {
+impl Drop for JobCount {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Release);
     }
 }
 
-/// Calls `f`, which must see every lent closure finished or dropped before it ends. Otherwise the process aborts.
-pub(crate) fn lend<'env, D, R>(data: D, f: impl for<'scope> FnOnce(&'scope Lender<'scope, 'env, D>) -> R) -> R {
-    let lender = Lender { data, loans: Arc::default(), invariant: PhantomData };
-    let _check = scopeguard::guard(lender.loans.clone(), |loans| {
-        if loans.load(Ordering::Acquire) != 0 {
+/// Calls `f`, which must see every erased closure finished or dropped before it ends. Otherwise the process aborts.
+pub(crate) fn extend_lifetimes<'env, D, R>(
+    data: D,
+    f: impl for<'scope> FnOnce(&'scope Extender<'scope, 'env, D>) -> R,
+) -> R {
+    let extender = Extender { data, live_jobs: Arc::default(), invariant: PhantomData };
+    let _check = scopeguard::guard(extender.live_jobs.clone(), |live_jobs| {
+        if live_jobs.load(Ordering::Acquire) != 0 {
             eprintln!("fatal: a coroutine outlived the data that it borrows");
             process::abort();
         }
     });
-    f(&lender)
+    f(&extender)
 }
 
-impl<'scope, D> Lender<'scope, '_, D> {
+impl<'scope, D> Extender<'scope, '_, D> {
     pub(crate) fn erase(&'scope self, job: impl FnOnce() + 'scope) -> Box<dyn FnOnce()> {
-        self.loans.fetch_add(1, Ordering::Relaxed);
-        let loan = Loan { job, _count: LoanCount(self.loans.clone()) };
+        self.live_jobs.fetch_add(1, Ordering::Relaxed);
+        let counted = Counted { job, _count: JobCount(self.live_jobs.clone()) };
         let job: Box<dyn FnOnce() + 'scope> = Box::new(move || {
-            let loan = loan;
-            (loan.job)();
+            let counted = counted;
+            (counted.job)();
         });
-        // SAFETY: only the lifetime changes. `'scope` lasts until `lend` returns, which it does only once the loan is
+        // SAFETY: only the lifetime changes. `'scope` lasts until `extend_lifetimes` returns, which it does only once the job is
         // dropped, after the closure's last use of what it borrows.
         unsafe { mem::transmute::<Box<dyn FnOnce() + 'scope>, Box<dyn FnOnce()>>(job) }
     }
@@ -184,6 +187,7 @@ impl<'scope, D> Lender<'scope, '_, D> {
 /// A socket of `std`, which keeps one descriptor open for as long as it lives.
 pub(crate) trait StdSocket: AsRawFd {}
 
+impl StdSocket for OwnedFd {}
 impl StdSocket for std::net::TcpStream {}
 impl StdSocket for std::net::TcpListener {}
 impl StdSocket for std::os::unix::net::UnixStream {}
@@ -195,14 +199,14 @@ pub(crate) fn register<S: StdSocket>(socket: Arc<S>) -> io::Result<AsyncFd<Arc<S
     Ok(unsafe { AsyncFd::register(socket) }?)
 }
 
-/// Gives this thread the main thread's CPUs. One that a `may` worker starts inherits that worker's single core.
-pub(crate) fn unpin_thread() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: all zeroes is an empty `cpu_set_t`, and both calls get its true size.
-    unsafe {
-        let mut cpus: libc::cpu_set_t = mem::zeroed();
-        if libc::sched_getaffinity(libc::getpid(), size_of_val(&cpus), &mut cpus) == 0 {
-            libc::sched_setaffinity(0, size_of_val(&cpus), &cpus);
-        }
-    }
+/// Reads from a socket into the unfilled part of `buffer`, without clearing that part first. Returns the count.
+pub(crate) fn receive(socket: impl AsFd, buffer: &mut ReadBuf<'_>) -> io::Result<usize> {
+    // SAFETY: `recv` only writes, so no byte becomes uninitialized.
+    let ((received, _), _) =
+        rustix::net::recv(socket, unsafe { buffer.unfilled_mut() }, rustix::net::RecvFlags::empty())?;
+    let count = received.len();
+    // SAFETY: the kernel has written these bytes.
+    unsafe { buffer.assume_init(count) };
+    buffer.advance(count);
+    Ok(count)
 }

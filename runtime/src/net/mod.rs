@@ -4,6 +4,8 @@
 //! writes too, so one coroutine can read while another writes. A wait that fails gives an `io::Error` around the
 //! runtime's [`Error`](crate::Error), and leaves the socket usable.
 
+pub(crate) mod async_stream;
+mod methods;
 mod socket;
 mod tcp;
 mod unix;

@@ -1,10 +1,8 @@
-//! What TCP and Unix sockets have in common.
+//! A socket that follows its caller from one event loop to another.
 
 use crate::{
-    host,
-    registry::WORKERS,
+    sched::{event_loop::loop_id, wait::wait_within},
     sys::{self, StdSocket},
-    wait::wait_within,
 };
 use parking_lot::Mutex;
 use std::{
@@ -72,127 +70,23 @@ impl<S: StdSocket> Socket<S> {
         }
     }
 
-    /// The socket's entry in the caller's event loop, so that it never depends on a worker that may end.
+    /// The socket's entry in the caller's event loop. The loop that had it before may be busy, or gone.
     fn entry(&self) -> io::Result<Entry<S>> {
-        let id = host::loop_id();
-        let mut loops = self.loops.lock();
-        if let Some((_, entry)) = loops.iter().find(|(other, _)| *other == id) {
-            return Ok(entry.clone());
-        }
-        loops.retain(|(id, _)| WORKERS.read().iter().any(|worker| worker.id == *id));
-        let entry = Arc::new(sys::register(self.inner.clone())?);
-        loops.push((id, entry.clone()));
-        Ok(entry)
+        follow(&mut self.loops.lock(), &self.inner).cloned()
+    }
+
+    /// As `entry`, without a lock.
+    pub(super) fn entry_mut(&mut self) -> io::Result<&Entry<S>> {
+        follow(self.loops.get_mut(), &self.inner)
     }
 }
 
-/// Implements the stream methods and traits for a newtype of `Socket<$std>`.
-macro_rules! stream {
-    ($stream:ident, $std:ty, $address:ty) => {
-        impl $stream {
-            /// Takes over a connected socket, and makes it non-blocking.
-            pub fn from_std(stream: $std) -> io::Result<Self> {
-                stream.set_nonblocking(true)?;
-                Ok(Self(Socket::new(stream)))
-            }
-
-            /// Sets how long each read may wait before it fails with `TimedOut`. The default, `None`, is no limit.
-            pub fn set_read_timeout(&self, timeout: Option<Duration>) {
-                *self.0.read_timeout.lock() = timeout;
-            }
-
-            /// Sets how long each write may wait before it fails with `TimedOut`. The default, `None`, is no limit.
-            pub fn set_write_timeout(&self, timeout: Option<Duration>) {
-                *self.0.write_timeout.lock() = timeout;
-            }
-
-            /// Closes one direction or both. A read that is waiting then sees the end of the stream.
-            pub fn shutdown(&self, how: std::net::Shutdown) -> io::Result<()> {
-                self.0.inner.shutdown(how)
-            }
-
-            /// The address of this end.
-            pub fn local_addr(&self) -> io::Result<$address> {
-                self.0.inner.local_addr()
-            }
-
-            /// The address of the other end.
-            pub fn peer_addr(&self) -> io::Result<$address> {
-                self.0.inner.peer_addr()
-            }
-        }
-
-        impl std::os::fd::AsFd for $stream {
-            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                self.0.inner.as_fd()
-            }
-        }
-
-        stream!(@io $stream);
-        stream!(@io &$stream);
-    };
-    (@io $stream:ty) => {
-        /// Suspends until there is something to read.
-        impl io::Read for $stream {
-            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-                self.0.read(|mut stream| stream.read(buffer))
-            }
-        }
-
-        /// Suspends until there is room to write.
-        impl io::Write for $stream {
-            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.0.write(|mut stream| stream.write(bytes))
-            }
-
-            fn write_vectored(&mut self, slices: &[io::IoSlice<'_>]) -> io::Result<usize> {
-                self.0.write(|mut stream| stream.write_vectored(slices))
-            }
-
-            fn flush(&mut self) -> io::Result<()> {
-                Ok(())
-            }
-        }
-    };
+fn follow<'a, S: StdSocket>(loops: &'a mut Vec<(u64, Entry<S>)>, socket: &Arc<S>) -> io::Result<&'a Entry<S>> {
+    let id = loop_id();
+    if let Some(position) = loops.iter().position(|(other, _)| *other == id) {
+        return Ok(&loops[position].1);
+    }
+    // A loop in which nobody waits for the socket would be woken for nothing.
+    loops.retain(|(_, entry)| Arc::strong_count(entry) > 1);
+    Ok(&loops.push_mut((id, Arc::new(sys::register(socket.clone())?))).1)
 }
-
-/// Implements the listener methods and traits for a newtype of `Socket<$std>`.
-macro_rules! listener {
-    ($listener:ident, $std:ty, $stream:ident, $address:ty) => {
-        impl $listener {
-            /// Takes over a listening socket, and makes it non-blocking.
-            pub fn from_std(listener: $std) -> io::Result<Self> {
-                listener.set_nonblocking(true)?;
-                Ok(Self(Socket::new(listener)))
-            }
-
-            /// Suspends until a peer connects.
-            pub fn accept(&self) -> io::Result<($stream, $address)> {
-                self.accept_within(None)
-            }
-
-            /// Like [`accept`](Self::accept), but fails with `TimedOut` after `timeout`.
-            pub fn accept_timeout(&self, timeout: Duration) -> io::Result<($stream, $address)> {
-                self.accept_within(Some(timeout))
-            }
-
-            fn accept_within(&self, timeout: Option<Duration>) -> io::Result<($stream, $address)> {
-                let (stream, address) = self.0.accept(timeout, <$std>::accept)?;
-                Ok(($stream::from_std(stream)?, address))
-            }
-
-            /// The address that it listens on.
-            pub fn local_addr(&self) -> io::Result<$address> {
-                self.0.inner.local_addr()
-            }
-        }
-
-        impl std::os::fd::AsFd for $listener {
-            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                self.0.inner.as_fd()
-            }
-        }
-    };
-}
-
-pub(super) use {listener, stream};

@@ -1,8 +1,9 @@
 use super::{
     ToSocketAddrs,
-    socket::{Socket, listener, stream},
+    methods::{listener, stream},
+    socket::Socket,
 };
-use crate::wait::{wait, wait_within};
+use crate::sched::wait::{wait, wait_within};
 use std::{io, net::SocketAddr, time::Duration};
 
 /// A TCP connection.

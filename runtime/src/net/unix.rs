@@ -1,5 +1,8 @@
-use super::socket::{Socket, listener, stream};
-use crate::wait::wait_within;
+use super::{
+    methods::{listener, stream},
+    socket::Socket,
+};
+use crate::sched::wait::wait_within;
 use std::{
     io,
     os::unix::net::{self, SocketAddr},
