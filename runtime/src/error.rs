@@ -89,7 +89,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        (self.kind == ErrorKind::Limit).then_some(crate::Unavailable::bare())
+    }
+}
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {

@@ -31,6 +31,7 @@ mod sched;
 mod sync;
 mod sys;
 mod time;
+mod unavailable;
 
 pub use blocking::blocking;
 pub use config::{max_coroutine, set_blocked_warning, set_max_coroutine, set_stack_size};
@@ -62,3 +63,4 @@ pub use time::{
     timeout::timeout,
     timer::{Timer, TimerInfo},
 };
+pub use unavailable::Unavailable;
