@@ -11,6 +11,8 @@ pub use may_swoole_pool as pool;
 #[cfg(feature = "pool")]
 pub use may_swoole_pool_macros::with_conn;
 pub use may_swoole_runtime as co;
+#[cfg(feature = "server")]
+pub use may_swoole_server as server;
 
 /// The manual.
 pub mod guide {

@@ -8,7 +8,6 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use crate::reply::Failure;
-use crate::routes::Request;
 
 const KEPT: usize = 5;
 const LONGEST_SHOWN: usize = 200;
@@ -24,11 +23,11 @@ pub struct Failed {
     request: String,
 }
 
-pub fn record(request: &Request, failure: &Failure) {
+pub fn record(method: &str, path: &str, failure: &Failure) {
     if failure.status.is_server_error() && may_log() {
-        eprintln!("{} {} failed: {}", request.method, request.path.escape_debug(), failure.cause);
+        eprintln!("{method} {} failed: {}", path.escape_debug(), failure.cause);
     }
-    let line = format!("{} {}", request.method, percent_decode_str(request.path).decode_utf8_lossy());
+    let line = format!("{method} {}", percent_decode_str(path).decode_utf8_lossy());
     let mut latest = LATEST.lock();
     latest.truncate(KEPT - 1);
     latest.push_front(Failed {

@@ -59,7 +59,7 @@ pub fn answer(request: &Request) -> Reply {
         (Some((allowed, _)), _) => Ok(wrong_method(allowed)),
         (None, _) => Err(Failure::new(StatusCode::NOT_FOUND, "there is no such route")),
     };
-    outcome.inspect_err(|failure| failures::record(request, failure)).unwrap_or_else(Reply::from)
+    outcome.inspect_err(|failure| failures::record(request.method, request.path, failure)).unwrap_or_else(Reply::from)
 }
 
 fn wrong_method(allowed: Method) -> Reply {

@@ -1,10 +1,7 @@
 use std::fmt;
 
-/// Any error at all, so that `?` works on everything inside a handler.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// What a handler or a callback returns.
-pub type HandlerResult = std::result::Result<(), BoxError>;
+use may_swoole_server as server;
+pub use may_swoole_server::{BoxError, HandlerResult};
 
 /// The result of a call to the server, a request or a response.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -37,10 +34,6 @@ impl Error {
         Self(Box::new((kind, message.to_string())))
     }
 
-    pub(crate) fn start(message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Start, message)
-    }
-
     pub(crate) fn invalid_reply(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidReply, message)
     }
@@ -57,6 +50,27 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.0
+    }
+}
+
+/// The kind of `error`, if it is one of this crate's.
+pub(crate) fn kind_of(error: &BoxError) -> Option<ErrorKind> {
+    error.downcast_ref::<Error>().map(Error::kind)
+}
+
+/// Logs `error` with its causes. A client that leaves is no fault.
+pub(crate) fn log_failure(subject: impl fmt::Display, error: &BoxError) {
+    if kind_of(error) != Some(ErrorKind::Disconnected) {
+        server::host::log_failure(subject, error);
+    }
+}
+
+impl From<server::Error> for Error {
+    fn from(error: server::Error) -> Self {
+        match error.kind() {
+            server::ErrorKind::Start => Self::new(ErrorKind::Start, error),
+            _ => Self::new(ErrorKind::Canceled, error),
+        }
     }
 }
 

@@ -12,45 +12,24 @@
 //! # Ok::<(), may_swoole_http::Error>(())
 //! ```
 
-mod body;
-mod callback;
-#[cfg(feature = "compression")]
-mod compression;
+mod builder;
 mod connection;
-mod cookie;
 mod error;
-mod exchange;
-mod form;
 mod handle;
-mod link;
-mod listener;
-mod outgoing;
-mod params;
 mod request;
 mod response;
-mod server;
-mod service;
 mod settings;
-mod socket;
-#[cfg(feature = "static-files")]
-mod static_files;
-mod supervisor;
-#[cfg(feature = "tls")]
-mod tls;
 #[cfg(feature = "websocket")]
 mod websocket;
-mod worker;
 
 pub use bytes::Bytes;
 pub use http::{HeaderMap, Method, Uri, Version};
+pub use may_swoole_server::{ConnectionId, Stats};
 
-pub use self::cookie::{Cookie, SameSite};
+pub use builder::{RunningServer, Server};
 pub use error::{BoxError, Error, ErrorKind, HandlerResult, Result};
-pub use form::Upload;
-pub use handle::{ServerHandle, Stats};
-pub use params::{Param, Params};
-pub use request::Request;
-pub use response::Response;
-pub use server::{RunningServer, Server};
 #[cfg(feature = "websocket")]
-pub use websocket::{ConnectionId, Message};
+pub use handle::Message;
+pub use handle::ServerHandle;
+pub use request::{Param, Params, Request, Upload};
+pub use response::{Cookie, Response, SameSite};

@@ -1,8 +1,6 @@
-use std::{io, path::PathBuf};
+use std::path::PathBuf;
 
-use crate::TestDb;
-
-/// Options for a [`TestDb`].
+/// Options for a [`TestDb`](crate::TestDb).
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Builder {
@@ -24,34 +22,14 @@ impl Builder {
         self
     }
 
-    /// Offers TLS, with a certificate for the name `localhost` alone that [`TestDb::ca_file`] signs.
+    /// Offers TLS, with a certificate for the name `localhost` alone that [`ca_file`](crate::TestDb::ca_file) signs.
     pub fn tls(mut self) -> Self {
         self.tls = true;
         self
     }
 
-    /// Keeps a binary log, which a primary needs for [`TestDb::replicate_from`].
+    /// Keeps a binary log, which a primary needs for [`replicate_from`](crate::TestDb::replicate_from).
     pub fn binlog(self) -> Self {
         self.arg("--log-bin=binlog").arg("--sync-binlog=0")
-    }
-
-    /// Starts the server and blocks until it answers.
-    ///
-    /// # Panics
-    /// Where [`try_start`](Self::try_start) fails.
-    #[track_caller]
-    pub fn start(self) -> TestDb {
-        match self.try_start() {
-            Ok(db) => db,
-            Err(error) => panic!("{error}"),
-        }
-    }
-
-    /// Starts the server and blocks until it answers.
-    ///
-    /// # Errors
-    /// If no server is installed or it does not start. The message holds the errors in its log.
-    pub fn try_start(self) -> io::Result<TestDb> {
-        TestDb::create(self)
     }
 }

@@ -34,6 +34,28 @@ pub struct TestDb {
     port: u16,
 }
 
+impl Builder {
+    /// Starts the server and blocks until it answers.
+    ///
+    /// # Panics
+    /// Where [`try_start`](Self::try_start) fails.
+    #[track_caller]
+    pub fn start(self) -> TestDb {
+        match self.try_start() {
+            Ok(db) => db,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Starts the server and blocks until it answers.
+    ///
+    /// # Errors
+    /// If no server is installed or it does not start. The message holds the errors in its log.
+    pub fn try_start(self) -> io::Result<TestDb> {
+        TestDb::create(self)
+    }
+}
+
 impl TestDb {
     /// Starts a server with the default options. See [`Builder::start`].
     #[track_caller]
@@ -46,7 +68,7 @@ impl TestDb {
         Builder::default()
     }
 
-    pub(crate) fn create(options: Builder) -> io::Result<Self> {
+    fn create(options: Builder) -> io::Result<Self> {
         let flavor = Flavor::find(options.server)?;
         let sandbox = Sandbox::new()?;
         let mut args = flavor.server_args(sandbox.folder());

@@ -7,50 +7,54 @@ use http::header::{SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use may_swoole_runtime::host;
+use may_swoole_server::host::catch;
 use tokio::sync::oneshot;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use super::Session;
-use crate::body::{Body, Reply, text_reply};
-use crate::link::Link;
-use crate::service::failure_reply;
-use crate::{Request, callback};
+use super::{Config, Endpoint, Session};
+use crate::request::{Request, Source};
+use crate::response::body::{Body, Reply, text_reply};
+use crate::response::failure::failure_reply;
 
-pub(crate) fn is_handshake(head: &Parts, link: &Link) -> bool {
-    link.settings().websocket.enabled
+pub(crate) fn is_handshake(head: &Parts, config: &Config) -> bool {
+    config.enabled
         && head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
 }
 
-pub(crate) async fn handshake(head: Parts, link: &Arc<Link>) -> Reply {
+/// The reply, and the session that takes the connection over if the reply accepts it.
+pub(crate) async fn handshake(
+    head: Parts,
+    source: Arc<Source>,
+    endpoint: Arc<Endpoint>,
+) -> (Reply, Option<Box<Session>>) {
     let mut request = http::Request::from_parts(head, ());
     let mut reply = match create_response_with_body(&request, || Body::EMPTY) {
         Ok(reply) => reply,
         Err(error) => {
             let mut reply = text_reply(StatusCode::BAD_REQUEST, error);
             reply.headers_mut().insert(SEC_WEBSOCKET_VERSION, HeaderValue::from(13));
-            return reply;
+            return (reply, None);
         }
     };
     let upgrade = hyper::upgrade::on(&mut request);
-    let request = Request::new(request.into_parts().0, Bytes::new(), link.clone());
-    if let Some(protocol) = choose_protocol(&request, &link.settings().websocket.protocols) {
+    let request = Request::new(request.into_parts().0, Bytes::new(), source);
+    if let Some(protocol) = choose_protocol(&request, &endpoint.config.protocols) {
         reply.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, protocol);
     }
 
     let (report, verdict) = oneshot::channel();
+    let on_handshake = endpoint.config.handshake.clone();
     _ = host::go_root(move || {
-        let allowed = callback::catch(|| (request.server().0.settings.websocket.handshake)(&request));
+        let allowed = catch(|| on_handshake(&request));
         _ = report.send((allowed, request));
     });
-    match verdict.await {
-        Ok((Ok(true), request)) => {
-            *link.upgrade.lock() = Some(Box::new(Session { upgrade, request }));
-            reply
-        }
+    let refusal = match verdict.await {
+        Ok((Ok(true), request)) => return (reply, Some(Box::new(Session { upgrade, request, endpoint }))),
         Ok((Ok(false), _)) => text_reply(StatusCode::FORBIDDEN, "Forbidden"),
         Ok((Err(error), _)) => failure_reply("on_handshake", &error),
         Err(_) => text_reply(StatusCode::SERVICE_UNAVAILABLE, "the server is busy"),
-    }
+    };
+    (refusal, None)
 }
 
 fn choose_protocol(request: &Request, spoken: &[String]) -> Option<HeaderValue> {

@@ -1,23 +1,25 @@
 //! One open WebSocket connection: reads messages into coroutines, and writes what was pushed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use may_swoole_runtime::host;
+use may_swoole_server::host::catch;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Error as SocketError};
 
-use super::peers::{Peer, Queued};
-use super::{ConnectionId, Message};
-use crate::{HandlerResult, Request, ServerHandle, callback};
+use super::{Config, Endpoint};
+use crate::error::{kind_of, log_failure};
+use crate::handle::peers::{Peer, Queued};
+use crate::{ConnectionId, HandlerResult, Message, Request, ServerHandle};
 
 /// While this many callbacks of one connection are suspended, its further messages stay unread.
 const MAX_RUNNING: usize = 32;
@@ -31,23 +33,25 @@ type Socket = WebSocketStream<TokioIo<Upgraded>>;
 pub(crate) struct Session {
     pub upgrade: OnUpgrade,
     pub request: Request,
+    pub endpoint: Arc<Endpoint>,
 }
 
 impl Session {
     pub async fn run(self) {
         let Ok(upgraded) = self.upgrade.await else { return };
         let server = self.request.server().clone();
-        let settings = &server.0.settings;
-        let limit = Some(settings.max_body_size);
+        let endpoint = self.endpoint;
+        let limit = Some(endpoint.max_message_size);
         let config =
             WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
         let mut socket = Socket::from_raw_socket(TokioIo::new(upgraded), Role::Server, Some(config)).await;
 
-        let (id, peer, queued) = server.0.peers.add(settings.websocket.buffer_size);
-        let open = Open { server: server.clone(), id, peer };
-        open.call("on_open", None, move |server| (server.0.settings.websocket.open)(server, id, self.request));
+        let id = server.next_connection_id();
+        let (peer, queued) = server.peers.add(id, endpoint.config.buffer_size, endpoint.config.push_timeout);
+        let open = Open { server, endpoint, id, peer };
+        open.call("on_open", None, move |server, config| (config.open)(server, id, self.request));
         let ended_in_order = tokio::select! {
-            ended = open.converse(&mut socket, queued) => ended.is_ok(),
+            ended = open.serve(&mut socket, queued) => ended.is_ok(),
             () = open.peer.evicted.notified() => false,
         };
         drop(open);
@@ -68,19 +72,16 @@ async fn finish(socket: &mut Socket) {
 /// A connection from its open callback to its close callback.
 struct Open {
     server: ServerHandle,
+    endpoint: Arc<Endpoint>,
     id: ConnectionId,
     peer: Arc<Peer>,
 }
 
 impl Open {
     /// Returns when either side has sent its close frame.
-    async fn converse(
-        &self,
-        socket: &mut Socket,
-        mut queued: mpsc::UnboundedReceiver<Queued>,
-    ) -> Result<(), SocketError> {
+    async fn serve(&self, socket: &mut Socket, mut queued: mpsc::UnboundedReceiver<Queued>) -> Result<(), SocketError> {
         let turns = Arc::new(Semaphore::new(MAX_RUNNING));
-        let idle_timeout = self.server.0.settings.idle_timeout;
+        let idle_timeout = self.endpoint.idle_timeout;
         let mut idle = std::pin::pin!(sleep(idle_timeout.unwrap_or_default()));
         let mut stopping = std::pin::pin!(async {
             self.server.stopping().await;
@@ -101,8 +102,8 @@ impl Open {
                     }
                 }
                 received = receive, if is_open => {
-                    if let Some(timeout) = idle_timeout.and_then(|timeout| Instant::now().checked_add(timeout)) {
-                        idle.as_mut().reset(timeout);
+                    if let Some(timeout) = idle_timeout {
+                        idle.as_mut().reset(host::later(Instant::now(), timeout).into());
                     }
                     match received.unwrap_or(Err(SocketError::ConnectionClosed)) {
                         Ok(tungstenite::Message::Close(_)) => return Ok(()),
@@ -146,7 +147,7 @@ impl Open {
 
     fn deliver(&self, message: Message, turn: Option<OwnedSemaphorePermit>) {
         let id = self.id;
-        self.call("on_message", turn, move |server| (server.0.settings.websocket.message)(server, id, message));
+        self.call("on_message", turn, move |server, config| (config.message)(server, id, message));
     }
 
     /// Runs a callback in a new coroutine, which holds `turn` meanwhile.
@@ -154,16 +155,16 @@ impl Open {
         &self,
         name: &'static str,
         turn: Option<OwnedSemaphorePermit>,
-        callback: impl FnOnce(&ServerHandle) -> HandlerResult + 'static,
+        callback: impl FnOnce(&ServerHandle, &Config) -> HandlerResult + 'static,
     ) {
-        let (server, peer) = (self.server.clone(), self.peer.clone());
+        let (server, endpoint, peer) = (self.server.clone(), self.endpoint.clone(), self.peer.clone());
         let started = host::go_root(move || {
             let _turn = turn;
             // A failed push to some other client is no reason to close this one.
-            if let Err(error) = callback::catch(|| callback(&server))
-                && callback::kind_of(&error) != Some(crate::ErrorKind::Disconnected)
+            if let Err(error) = catch(|| callback(&server, &endpoint.config))
+                && kind_of(&error) != Some(crate::ErrorKind::Disconnected)
             {
-                callback::log_failure(name, &error);
+                log_failure(name, &error);
                 peer.close(CloseCode::Error, "internal error");
             }
         });
@@ -177,9 +178,13 @@ impl Open {
 impl Drop for Open {
     fn drop(&mut self) {
         let id = self.id;
-        self.server.0.peers.remove(id);
-        let server = self.server.clone();
-        let close = move || callback::run_logged("on_close", || (server.0.settings.websocket.close)(&server, id, ()));
+        self.server.peers.remove(id);
+        let (server, on_close) = (self.server.clone(), self.endpoint.config.close.clone());
+        let close = move || {
+            if let Err(error) = catch(|| on_close(&server, id, ())) {
+                log_failure("on_close", &error);
+            }
+        };
         // At the limit on coroutines it still has to run, or the application's record of the client would leak.
         if host::go_root(close.clone()).is_err() {
             host::background(close);

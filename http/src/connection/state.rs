@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use super::protocol::HttpWorker;
+use crate::request::Source;
 use crate::settings::Settings;
-use crate::worker::Worker;
 
 /// What a connection shares with its socket and its requests.
-pub(crate) struct Link {
-    pub worker: Arc<Worker>,
-    pub remote_addr: SocketAddr,
+pub(crate) struct State {
+    pub worker: Arc<HttpWorker>,
+    pub source: Arc<Source>,
     requests_begun: AtomicUsize,
     requests_ended: AtomicUsize,
     /// Changes with every read and write, so that the idle timeout starts anew.
@@ -31,11 +32,16 @@ pub(crate) struct Link {
     pub upgrade: parking_lot::Mutex<Option<Box<crate::websocket::Session>>>,
 }
 
-impl Link {
-    pub fn new(worker: Arc<Worker>, remote_addr: SocketAddr) -> Self {
+impl State {
+    pub fn new(worker: Arc<HttpWorker>, remote_addr: SocketAddr) -> Self {
         Self {
+            source: Arc::new(Source {
+                server: worker.server.clone(),
+                worker_id: worker.id,
+                remote_addr,
+                input_limits: worker.port.settings.input_limits,
+            }),
             worker,
-            remote_addr,
             requests_begun: AtomicUsize::new(0),
             requests_ended: AtomicUsize::new(0),
             traffic: AtomicUsize::new(0),
@@ -51,7 +57,7 @@ impl Link {
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.worker.server.0.settings
+        &self.worker.port.settings
     }
 
     pub fn note_output(&self, is_blocked: bool) {
@@ -130,14 +136,14 @@ impl Link {
 }
 
 /// Marks a connection as busy, from a request's head to the last byte of its reply.
-pub(crate) struct Busy(pub Arc<Link>);
+pub(crate) struct Busy(pub Arc<State>);
 
 impl Busy {
-    pub fn begin(link: &Arc<Link>) -> Self {
-        link.partial_head.store(false, Relaxed);
-        link.requests_begun.fetch_add(1, Relaxed);
-        link.worker.counters.requests.fetch_add(1, Relaxed);
-        Self(link.clone())
+    pub fn begin(state: &Arc<State>) -> Self {
+        state.partial_head.store(false, Relaxed);
+        state.requests_begun.fetch_add(1, Relaxed);
+        state.worker.counters.requests.fetch_add(1, Relaxed);
+        Self(state.clone())
     }
 }
 

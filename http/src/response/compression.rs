@@ -5,8 +5,7 @@ use std::io::{self, Read};
 use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, VARY};
 use http::{HeaderName, HeaderValue};
 
-use crate::Server;
-use crate::body::{Body, Reply};
+use super::body::{Body, Reply};
 
 /// Larger bodies are compressed on another thread, so that the worker's other requests do not wait.
 const INLINE_LIMIT: usize = 128 * 1024;
@@ -15,37 +14,14 @@ const BROTLI_WINDOW: u32 = 18;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Compression {
-    enabled: bool,
+    pub enabled: bool,
     pub level: u32,
-    min_length: usize,
+    pub min_length: usize,
 }
 
 impl Default for Compression {
     fn default() -> Self {
         Self { enabled: true, level: 1, min_length: 1024 }
-    }
-}
-
-/// # Compression
-impl Server {
-    /// Whether to compress text that is sent with `end` or `json`, by brotli, gzip or deflate. On by default.
-    #[doc(alias = "http_compression")]
-    pub fn compression(mut self, enabled: bool) -> Self {
-        self.settings.compression.enabled = enabled;
-        self
-    }
-
-    /// From 1, the fastest and the default, to 9, the smallest.
-    #[doc(alias = "http_compression_level")]
-    pub fn compression_level(mut self, level: u32) -> Self {
-        self.settings.compression.level = level;
-        self
-    }
-
-    /// Shorter bodies are sent as they are. The default is 1 KiB.
-    pub fn compression_min_length(mut self, bytes: usize) -> Self {
-        self.settings.compression.min_length = bytes;
-        self
     }
 }
 

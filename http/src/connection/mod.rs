@@ -1,5 +1,11 @@
 //! One client's connection: a task on its worker, which holds a coroutine only while a handler runs.
 
+mod outgoing;
+mod protocol;
+mod service;
+mod socket;
+mod state;
+
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -11,15 +17,17 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
+use may_swoole_server::host::Connection;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep};
 
-use crate::link::{Busy, Link, Wait};
-use crate::outgoing::Outgoing;
-use crate::service::respond;
+use self::outgoing::Outgoing;
+pub(crate) use self::protocol::Http;
+use self::protocol::HttpWorker;
+use self::service::respond;
+use self::socket::Socket;
+use self::state::{Busy, State, Wait};
 use crate::settings::DEFAULT_MAX_HEADERS;
-use crate::socket::Socket;
-use crate::worker::{Accepted, Worker};
 
 /// How much of a streamed reply hyper may hold for one connection.
 const BUFFER_SIZE: usize = 256 * 1024;
@@ -32,50 +40,39 @@ trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Transport for T {}
 
 /// Serves a connection until it closes.
-pub(crate) async fn serve(worker: Arc<Worker>, accepted: Accepted) {
-    let Accepted { stream, remote_addr, counted: _counted } = accepted;
-    let Ok(stream) = tokio::net::TcpStream::from_std(stream) else { return };
-    _ = stream.set_nodelay(true);
-    let link = Arc::new(Link::new(worker, remote_addr));
-    // A session that never began would keep its own link alive.
-    #[cfg(feature = "websocket")]
-    scopeguard::defer!(drop(link.upgrade.lock().take()));
-    let socket = Socket::new(stream, link.clone());
+async fn serve(worker: Arc<HttpWorker>, connection: Connection) {
+    let state = Arc::new(State::new(worker, connection.remote_addr));
+    let socket = Socket::new(connection.stream, state.clone());
 
     // The rarer protocols are boxed, so that a plain connection does not carry their state.
     #[cfg(feature = "tls")]
-    if let Some(acceptor) = &link.worker.server.0.tls {
-        return Box::pin(serve_tls(acceptor, socket, &link)).await;
+    if let Some(tls) = &connection.tls {
+        return Box::pin(serve_tls(tls, socket, &state)).await;
     }
-    serve_http1(socket, &link).await;
+    serve_http1(socket, &state).await;
 }
 
 #[cfg(feature = "tls")]
-async fn serve_tls(acceptor: &tokio_rustls::TlsAcceptor, socket: Socket, link: &Arc<Link>) {
-    let handshake = tokio::time::timeout(link.settings().request_timeout, acceptor.accept(socket));
-    let handshake = tokio::select! {
-        handshake = handshake => handshake,
-        () = link.worker.server.stopping() => return,
-    };
-    let Ok(Ok(stream)) = handshake else { return };
-    link.partial_head.store(false, Relaxed);
+async fn serve_tls(tls: &may_swoole_server::host::Tls, socket: Socket, state: &Arc<State>) {
+    let Some(stream) = tls.accept(socket, state.settings().request_timeout, &state.worker.server).await else { return };
+    state.partial_head.store(false, Relaxed);
     #[cfg(feature = "http2")]
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
-        return Box::pin(serve_http2(stream, link)).await;
+        return Box::pin(serve_http2(stream, state)).await;
     }
-    serve_http1(stream, link).await;
+    serve_http1(stream, state).await;
 }
 
 fn service_for(
-    link: Arc<Link>,
+    state: Arc<State>,
 ) -> impl Service<http::Request<Incoming>, Response = http::Response<Outgoing>, Error = Infallible, Future: Send + 'static>
 + Send {
-    service_fn(move |request| respond(Busy::begin(&link), request))
+    service_fn(move |request| respond(Busy::begin(&state), request))
 }
 
-async fn serve_http1(transport: impl Transport, link: &Arc<Link>) {
+async fn serve_http1(transport: impl Transport, state: &Arc<State>) {
     let mut connection = {
-        let settings = link.settings();
+        let settings = state.settings();
         let mut builder = http1::Builder::new();
         // Hyper's own header timeout would set a timer for every request; `drive` sets one only for slow ones.
         builder.header_read_timeout(None).half_close(true);
@@ -83,29 +80,29 @@ async fn serve_http1(transport: impl Transport, link: &Arc<Link>) {
         if settings.max_headers != DEFAULT_MAX_HEADERS {
             builder.max_headers(settings.max_headers);
         }
-        let service = service_for(link.clone());
+        let service = service_for(state.clone());
         builder.serve_connection(TokioIo::new(transport), service).with_upgrades()
     };
-    let outcome = drive(&mut connection, |connection| connection.graceful_shutdown(), link, Link::http1_wait).await;
+    let outcome = drive(&mut connection, |connection| connection.graceful_shutdown(), state, State::http1_wait).await;
 
     // The parts are gone if the connection was upgraded.
     let Some((mut transport, _unread)) = connection.into_parts().map(|parts| (parts.io.into_inner(), parts.read_buf))
     else {
         #[cfg(feature = "websocket")]
-        if let Some(session) = { link.upgrade.lock().take() } {
+        if let Some(session) = { state.upgrade.lock().take() } {
             Box::pin(session.run()).await;
         }
         return;
     };
     match outcome {
         #[cfg(feature = "http2")]
-        Ok(Err(error)) if error.is_parse_version_h2() && link.settings().http2 => {
+        Ok(Err(error)) if error.is_parse_version_h2() && state.settings().http2 => {
             use tokio::io::AsyncReadExt;
             let (reader, writer) = tokio::io::split(transport);
             let rewound = tokio::io::join(std::io::Cursor::new(_unread).chain(reader), writer);
-            Box::pin(serve_http2(rewound, link)).await;
+            Box::pin(serve_http2(rewound, state)).await;
         }
-        Err(Wait::Head(_)) if link.partial_head.load(Relaxed) => {
+        Err(Wait::Head(_)) if state.partial_head.load(Relaxed) => {
             _ = transport.write_all(REQUEST_TIMEOUT).await;
             _ = transport.shutdown().await;
         }
@@ -114,15 +111,15 @@ async fn serve_http1(transport: impl Transport, link: &Arc<Link>) {
 }
 
 #[cfg(feature = "http2")]
-async fn serve_http2(transport: impl Transport, link: &Arc<Link>) {
-    let service = service_for(link.clone());
+async fn serve_http2(transport: impl Transport, state: &Arc<State>) {
+    let service = service_for(state.clone());
     let mut connection = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new())
-        .max_header_list_size(link.settings().max_header_size.try_into().unwrap_or(u32::MAX))
+        .max_header_list_size(state.settings().max_header_size.try_into().unwrap_or(u32::MAX))
         .max_send_buf_size(BUFFER_SIZE)
         .serve_connection(TokioIo::new(transport), service);
     tokio::select! {
-        _ = drive(&mut connection, |connection| connection.graceful_shutdown(), link, Link::http2_wait) => {}
-        () = link.stopped_reading() => {}
+        _ = drive(&mut connection, |connection| connection.graceful_shutdown(), state, State::http2_wait) => {}
+        () = state.stopped_reading() => {}
     }
 }
 
@@ -130,10 +127,10 @@ async fn serve_http2(transport: impl Transport, link: &Arc<Link>) {
 async fn drive<C: Future + Unpin>(
     connection: &mut C,
     close_gracefully: impl Fn(Pin<&mut C>),
-    link: &Link,
-    current_wait: impl Fn(&Link) -> Option<Wait>,
+    state: &State,
+    current_wait: impl Fn(&State) -> Option<Wait>,
 ) -> Result<C::Output, Wait> {
-    let server = &link.worker.server;
+    let server = &state.worker.server;
     let mut stopping = pin!(server.stopping());
     let (mut subscribed, mut closing) = (false, false);
     let mut timer: Option<(Wait, Pin<Box<Sleep>>)> = None;
@@ -149,13 +146,13 @@ async fn drive<C: Future + Unpin>(
         if let Poll::Ready(output) = Pin::new(&mut *connection).poll(cx) {
             return Poll::Ready(Ok(output));
         }
-        let Some(wait) = current_wait(link) else {
+        let Some(wait) = current_wait(state) else {
             timer = None;
             return Poll::Pending;
         };
         timer.take_if(|(timed, _)| *timed != wait);
         let (_, timer) = timer.get_or_insert_with(|| {
-            let settings = link.settings();
+            let settings = state.settings();
             let idle_timeout = settings.idle_timeout.filter(|_| matches!(wait, Wait::Idle(_)));
             (wait, Box::pin(sleep(idle_timeout.unwrap_or(settings.request_timeout))))
         });

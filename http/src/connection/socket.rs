@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-use crate::link::Link;
+use super::state::State;
 
 /// How long a closing connection discards input, so that the client can read the last reply.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ const READ_AHEAD: usize = 128 * 1024;
 
 pub(crate) struct Socket {
     stream: TcpStream,
-    link: Arc<Link>,
+    state: Arc<State>,
     /// Input behind a small read that came back full. Holds no memory while it is empty.
     ahead: Bytes,
     /// Runs only while a write is blocked.
@@ -33,8 +33,8 @@ pub(crate) struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, link: Arc<Link>) -> Self {
-        Self { stream, link, ahead: Bytes::new(), stalled: None, lingering: None }
+    pub fn new(stream: TcpStream, state: Arc<State>) -> Self {
+        Self { stream, state, ahead: Bytes::new(), stalled: None, lingering: None }
     }
 
     /// After an error here, the next read finds the connection closed.
@@ -46,12 +46,12 @@ impl Socket {
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        self.link.note_output(written.is_pending());
+        self.state.note_output(written.is_pending());
         if written.is_ready() {
             self.stalled = None;
             return written;
         }
-        let timeout = self.link.settings().send_timeout;
+        let timeout = self.state.settings().send_timeout;
         ready!(self.stalled.get_or_insert_with(|| Box::pin(sleep(timeout))).as_mut().poll(cx));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
@@ -70,7 +70,7 @@ impl AsyncRead for Socket {
             buffer.put_slice(&self.ahead.split_to(count));
         }
         if buffer.remaining() < room {
-            self.link.note_input();
+            self.state.note_input();
         }
         Poll::Ready(Ok(()))
     }
@@ -107,13 +107,13 @@ impl AsyncWrite for Socket {
 
     /// Closing with unread input resets the connection, which destroys a reply that the client has yet to read.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, link, ahead, lingering, .. } = self.get_mut();
+        let Self { stream, state, ahead, lingering, .. } = self.get_mut();
         let mut discarded = [0; 4096];
         let deadline = match lingering {
             Some(deadline) => deadline,
             None => {
                 ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
-                if !link.expects_input() && ahead.is_empty() && !matches!(stream.try_read(&mut discarded), Ok(1..)) {
+                if !state.expects_input() && ahead.is_empty() && !matches!(stream.try_read(&mut discarded), Ok(1..)) {
                     return Poll::Ready(Ok(()));
                 }
                 lingering.insert(Box::pin(sleep(LINGER)))
@@ -131,7 +131,7 @@ impl AsyncWrite for Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        if self.link.has_broken_reply() {
+        if self.state.has_broken_reply() {
             _ = self.stream.set_zero_linger();
         }
     }

@@ -1,3 +1,8 @@
+//! A request, and the parsing of its query, cookies and form.
+
+mod form;
+mod params;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::net::SocketAddr;
@@ -9,10 +14,20 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Uri, Version};
 use serde::de::DeserializeOwned;
 
-use crate::form::Form;
-use crate::link::Link;
-use crate::params::{InputLimits, Syntax};
-use crate::{Error, Params, Result, ServerHandle, Upload};
+use self::form::Form;
+pub use self::form::Upload;
+pub(crate) use self::params::InputLimits;
+use self::params::Syntax;
+pub use self::params::{Param, Params};
+use crate::{Error, Result, ServerHandle};
+
+/// What all requests of one connection have in common.
+pub(crate) struct Source {
+    pub server: ServerHandle,
+    pub worker_id: usize,
+    pub remote_addr: SocketAddr,
+    pub input_limits: InputLimits,
+}
 
 /// A request whose body has fully arrived. No method suspends.
 ///
@@ -23,7 +38,7 @@ pub struct Request {
     version: Version,
     headers: HeaderMap,
     body: Bytes,
-    link: Arc<Link>,
+    source: Arc<Source>,
     // Boxed, because a request is moved several times and most use none of these.
     query: OnceLock<Box<Params>>,
     cookies: OnceLock<Box<Params>>,
@@ -32,10 +47,10 @@ pub struct Request {
 
 impl Request {
     /// `head` must have passed [`check_fields`].
-    pub(crate) fn new(head: Parts, body: Bytes, link: Arc<Link>) -> Self {
+    pub(crate) fn new(head: Parts, body: Bytes, source: Arc<Source>) -> Self {
         let Parts { method, uri, version, headers, .. } = head;
         let (query, cookies, form) = Default::default();
-        Self { method, uri, version, headers, body, link, query, cookies, form }
+        Self { method, uri, version, headers, body, source, query, cookies, form }
     }
 
     /// The method. It compares with text: `request.method() == "POST"`.
@@ -75,7 +90,7 @@ impl Request {
 
     /// The address of the other end of the connection, which may be a proxy.
     pub fn remote_addr(&self) -> SocketAddr {
-        self.link.remote_addr
+        self.source.remote_addr
     }
 
     /// The raw body, whatever its type. Cloning it does not copy it.
@@ -117,12 +132,12 @@ impl Request {
 
     /// The server that took this request.
     pub fn server(&self) -> &ServerHandle {
-        &self.link.worker.server
+        &self.source.server
     }
 
     /// The worker that took this request, counted from 0.
     pub fn worker_id(&self) -> usize {
-        self.link.worker.id
+        self.source.worker_id
     }
 
     fn parsed_form(&self) -> Result<&Form> {
@@ -131,7 +146,7 @@ impl Request {
         }
         let may_have_form = matches!(self.method, Method::POST | Method::PUT | Method::PATCH | Method::DELETE);
         let content_type = self.header(CONTENT_TYPE.as_str()).filter(|_| may_have_form).unwrap_or_default();
-        let form = Form::parse(content_type, &self.body, self.link.settings().input_limits)?;
+        let form = Form::parse(content_type, &self.body, self.source.input_limits)?;
         Ok(self.form.get_or_init(|| Box::new(form)))
     }
 }

@@ -1,3 +1,14 @@
+//! The reply to a request: what the handler sets, and the body that the connection sends.
+
+pub(crate) mod body;
+#[cfg(feature = "compression")]
+pub(crate) mod compression;
+mod cookie;
+pub(crate) mod exchange;
+pub(crate) mod failure;
+#[cfg(feature = "static-files")]
+pub(crate) mod static_files;
+
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::path::Path;
@@ -11,9 +22,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::mpsc::error::TrySendError;
 
-use crate::body::{Body, Reply, content_type_of, open_file};
-use crate::exchange::{Exchange, PendingReply, Stage, is_framing};
-use crate::{Cookie, Error, ErrorKind, Result};
+use self::body::{Body, Reply, content_type_of, open_file};
+pub use self::cookie::{Cookie, SameSite};
+use self::exchange::{Exchange, PendingReply, Stage, is_framing};
+use crate::{Error, ErrorKind, Result};
 
 const fn html() -> HeaderValue {
     HeaderValue::from_static("text/html; charset=utf-8")
@@ -207,7 +219,7 @@ impl Drop for Response {
             return;
         }
         if exchange.holder_panicked {
-            exchange.fail(crate::service::internal_error());
+            exchange.fail(failure::internal_error());
         } else if exchange.abandon() {
             drop(exchange);
             host::warn(format_args!("a handler dropped its response without `end`, so the client got a 500"));

@@ -1,5 +1,6 @@
 //! What all threads of a running server share.
 
+use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,12 +8,21 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::Serialize;
-use tokio::sync::{Semaphore, watch};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
-use crate::Result;
-use crate::server::Callbacks;
 use crate::settings::Settings;
+
+/// Names a connection on any worker and port: Swoole's `fd`. A server never reuses one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ConnectionId(pub u64);
+
+impl fmt::Display for ConnectionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// The steps of a server's life, in order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -28,25 +38,23 @@ pub(crate) enum Phase {
 /// One worker's counts, on cache lines of their own.
 #[derive(Default)]
 #[repr(align(128))]
-pub(crate) struct Counters {
-    pub connections: AtomicUsize,
+pub struct Counters {
+    pub(crate) connections: AtomicUsize,
+    /// Requests or messages so far.
     pub requests: AtomicU64,
+    /// Their handlers that are running. A stop waits for these.
     pub running: AtomicUsize,
 }
 
 pub(crate) struct Shared {
     pub settings: Settings,
-    pub callbacks: Callbacks,
     pub workers: Box<[Arc<Counters>]>,
-    /// Holds `max_concurrency` permits.
-    pub admission: Option<Arc<Semaphore>>,
     pub accepted: AtomicU64,
     pub refused: AtomicU64,
-    #[cfg(feature = "tls")]
-    pub tls: Option<tokio_rustls::TlsAcceptor>,
-    #[cfg(feature = "websocket")]
-    pub peers: crate::websocket::Peers,
-    local_addr: SocketAddr,
+    last_connection_id: AtomicU64,
+    /// One value of each type that a protocol has asked for.
+    protocol_states: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    local_addrs: Vec<SocketAddr>,
     start_time: SystemTime,
     phase: watch::Sender<Phase>,
     /// Whether `phase` is past `Serving`, readable without a lock.
@@ -86,30 +94,29 @@ pub struct Stats {
 }
 
 impl ServerHandle {
-    pub(crate) fn new(local_addr: SocketAddr, settings: Settings, callbacks: Callbacks) -> Result<Self> {
-        #[cfg(feature = "static-files")]
-        settings.static_files.validate()?;
-        Ok(Self(Arc::new(Shared {
+    pub(crate) fn new(local_addrs: Vec<SocketAddr>, settings: Settings) -> Self {
+        Self(Arc::new(Shared {
             workers: (0..settings.workers).map(|_| Arc::default()).collect(),
-            admission: settings.max_concurrency.map(|permits| Arc::new(Semaphore::new(permits))),
             accepted: AtomicU64::new(0),
             refused: AtomicU64::new(0),
-            #[cfg(feature = "tls")]
-            tls: crate::tls::acceptor(&settings)?,
-            #[cfg(feature = "websocket")]
-            peers: Default::default(),
-            local_addr,
+            last_connection_id: AtomicU64::new(0),
+            protocol_states: Mutex::default(),
+            local_addrs,
             start_time: SystemTime::now(),
             phase: watch::Sender::new(Phase::Serving),
             is_stopping: AtomicBool::new(false),
             settings,
-            callbacks,
-        })))
+        }))
     }
 
-    /// The address that the server listens on, with the real port if it was given 0.
+    /// The address of the first port, with the real port number if it was given 0.
     pub fn local_addr(&self) -> SocketAddr {
-        self.0.local_addr
+        self.0.local_addrs[0]
+    }
+
+    /// The addresses of all ports, in the order in which they were added. That of a Unix socket is `0.0.0.0:0`.
+    pub fn local_addrs(&self) -> &[SocketAddr] {
+        &self.0.local_addrs
     }
 
     /// Begins a graceful shutdown, as SIGTERM does. It does not wait, so a handler may call it.
@@ -118,6 +125,7 @@ impl ServerHandle {
     }
 
     /// Whether a shutdown has begun. An endless stream should end when it has.
+    #[inline]
     pub fn is_stopping(&self) -> bool {
         self.0.is_stopping.load(Acquire)
     }
@@ -153,14 +161,38 @@ impl ServerHandle {
     pub(crate) async fn reached(&self, phase: Phase) {
         _ = self.0.phase.subscribe().wait_for(|current| *current >= phase).await;
     }
+}
 
-    pub(crate) fn stopping(&self) -> impl Future<Output = ()> {
+// For protocols.
+#[doc(hidden)]
+impl ServerHandle {
+    /// Ends when a shutdown begins.
+    pub fn stopping(&self) -> impl Future<Output = ()> {
         self.reached(Phase::Draining)
+    }
+
+    pub fn next_connection_id(&self) -> ConnectionId {
+        ConnectionId(self.0.last_connection_id.fetch_add(1, Relaxed) + 1)
+    }
+
+    /// The server's one `T`, which all ports of a protocol share.
+    pub fn protocol_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut states = self.0.protocol_states.lock();
+        states.iter().find_map(|state| state.clone().downcast().ok()).unwrap_or_else(|| {
+            let state = Arc::<T>::default();
+            states.push(state.clone());
+            state
+        })
+    }
+
+    /// This server under the handle type of a protocol's crate, which adds that protocol's calls.
+    pub fn to<H: From<Self>>(&self) -> H {
+        self.clone().into()
     }
 }
 
 impl fmt::Debug for ServerHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerHandle").field("local_addr", &self.0.local_addr).finish_non_exhaustive()
+        f.debug_struct("ServerHandle").field("local_addrs", &self.0.local_addrs).finish_non_exhaustive()
     }
 }

@@ -8,14 +8,14 @@ use bytes::Bytes;
 use http::Version;
 use hyper::body::{Frame, SizeHint};
 
-use crate::body::Body;
-use crate::link::Busy;
+use super::state::Busy;
+use crate::response::body::Body;
 
 /// HTTP/2 takes a piece whatever its size, and asks for the next only as the client reads. That asking is the only
 /// sign of life, since a client that withholds its window never blocks the socket.
 const HTTP2_PIECE: usize = 64 * 1024;
 
-/// It keeps its connection busy until hyper has taken all of it.
+/// A reply's body, which keeps its connection busy until hyper has taken all of it.
 pub(crate) struct Outgoing {
     body: Body,
     busy: Busy,
@@ -55,7 +55,7 @@ impl hyper::body::Body for Outgoing {
         self.set_awaits_client(false);
         if self.rest.is_empty() {
             self.rest = ready!(self.body.poll_chunk(cx)).inspect_err(|_| {
-                // There an orderly close is how a body ends.
+                // In HTTP/1.0 a normal close ends a body, so a broken one needs a reset.
                 if self.version == Version::HTTP_10 {
                     self.busy.0.note_broken_reply();
                 }

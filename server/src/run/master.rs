@@ -1,33 +1,38 @@
 //! The thread that starts the workers, accepts connections and leads the shutdown.
 
-use std::net::TcpListener;
+use std::sync::Arc;
 use std::time::Duration;
 
 use may_swoole_runtime::{self as co, host};
+use socket2::Socket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
+use super::worker::{self, Plan, Progress};
+use super::{Lifecycle, OpenPort, accept};
 use crate::handle::Phase;
-use crate::server::Lifecycle;
-use crate::worker::{self, Progress};
-use crate::{Error, Result, ServerHandle, callback, listener};
+use crate::listener::Listener;
+use crate::{Error, Result, ServerHandle, callback};
 
 /// Worker-stop callbacks get `max_wait_time`, but no less than this.
 const MIN_STOP_TIME: Duration = Duration::from_secs(3);
 /// Likewise for `on_shutdown`.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
 
+/// Whether a server stops at SIGTERM and SIGINT.
 #[derive(PartialEq)]
-pub(crate) enum Signals {
+pub enum Signals {
+    /// It does.
     Caught,
+    /// It leaves them to the application.
     Untouched,
 }
 
 /// Returns a receiver that hears when the server takes requests, and one for how it ended.
 pub(crate) fn spawn(
     server: ServerHandle,
-    listener: TcpListener,
+    ports: Vec<(Socket, OpenPort)>,
     lifecycle: Lifecycle,
     signals: Signals,
 ) -> Result<(oneshot::Receiver<()>, oneshot::Receiver<Result<()>>)> {
@@ -37,7 +42,7 @@ pub(crate) fn spawn(
         let mut report_stop = Some(report_stop);
         let mut report = |outcome| report_stop.take().map(|sender| sender.send(outcome));
         let ran = co::run(|| {
-            let outcome = supervise(&server, listener, lifecycle, signals, report_start);
+            let outcome = run(&server, ports, lifecycle, signals, report_start);
             server.advance(Phase::Stopped);
             worker::end_other_coroutines();
             report(outcome);
@@ -45,29 +50,32 @@ pub(crate) fn spawn(
         report(ran.map_err(Error::start));
     };
     std::thread::Builder::new()
-        .name("http-accept".into())
+        .name("master".into())
         .spawn(main)
         .map_err(|error| Error::start(format_args!("cannot start a thread: {error}")))?;
     Ok((started, stopped))
 }
 
-fn supervise(
+fn run(
     server: &ServerHandle,
-    listener: TcpListener,
-    Lifecycle { start, before_shutdown, shutdown }: Lifecycle,
+    ports: Vec<(Socket, OpenPort)>,
+    Lifecycle { worker_start, start, before_shutdown, worker_stop, shutdown }: Lifecycle,
     signals: Signals,
     report_start: oneshot::Sender<()>,
 ) -> Result<()> {
     if signals == Signals::Caught {
         catch_signals(server.clone()).map_err(|error| Error::start(format_args!("cannot catch signals: {error}")))?;
     }
-    let listener = tokio::net::TcpListener::from_std(listener).map_err(Error::start)?;
+    let (sockets, ports): (Vec<_>, _) = ports.into_iter().unzip();
+    let listeners =
+        sockets.into_iter().map(Listener::new).collect::<std::io::Result<Vec<_>>>().map_err(Error::start)?;
+    let plan = Arc::new(Plan { ports, on_start: worker_start, on_stop: worker_stop });
     let (started, mut start_errors) = mpsc::unbounded_channel();
     let (drained, mut all_drained) = mpsc::unbounded_channel();
     let (stopped, mut all_stopped) = mpsc::unbounded_channel();
     let before_shutdown_done = drained.clone();
     let progress = std::iter::repeat_n(Progress { started, drained, stopped }, server.0.settings.workers);
-    let inboxes = progress.enumerate().map(|(id, progress)| worker::spawn(id, server, progress));
+    let inboxes = progress.enumerate().map(|(id, progress)| worker::spawn(id, server, plan.clone(), progress));
     let inboxes = inboxes.collect::<Result<Vec<_>>>()?;
 
     let mut failure = co::wait(async {
@@ -79,15 +87,7 @@ fn supervise(
     let handle = || server.clone();
     let has_started = failure.is_none() && !server.is_stopping();
     if has_started {
-        let accepting = tokio::spawn({
-            let server = handle();
-            async move {
-                tokio::select! {
-                    () = listener::accept(listener, &server, inboxes) => {}
-                    () = server.stopping() => {}
-                }
-            }
-        });
+        let accepting = tokio::spawn(accept::accept(listeners, handle(), inboxes));
         let server = handle();
         failure = callback::run_at_start("on_start", move || {
             let watched = server.clone();
@@ -95,7 +95,7 @@ fn supervise(
                 watched.stopping().await;
                 sleep(watched.0.settings.max_wait_time).await;
             });
-            start(&server)
+            start.map_or(Ok(()), |start| start(&server))
         })
         .err();
         match failure {
@@ -106,11 +106,11 @@ fn supervise(
         let server = handle();
         // It runs while requests finish, and within the same time limit.
         co::go(move || {
-            callback::run_logged("on_before_shutdown", || before_shutdown(&server));
+            callback::run_logged("on_before_shutdown", || before_shutdown.map_or(Ok(()), |f| f(&server)));
             drop(before_shutdown_done);
         })?;
     } else {
-        drop((listener, before_shutdown_done));
+        drop((listeners, before_shutdown_done));
         server.shutdown();
     }
 
@@ -134,7 +134,7 @@ fn supervise(
         let server = handle();
         callback::run_at_stop("on_shutdown", move || {
             unwind_after(sleep(max_wait_time.max(SHUTDOWN_TIME)));
-            shutdown(&server)
+            shutdown.map_or(Ok(()), |shutdown| shutdown(&server))
         });
     }
     failure.map_or(Ok(()), Err)

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use may_swoole_runtime as co;
 use parking_lot::RwLock;
@@ -12,26 +11,28 @@ use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
-use super::{ConnectionId, Message};
-use crate::{Error, Result, ServerHandle};
+use super::{Message, ServerHandle};
+use crate::{ConnectionId, Error, Result};
 
 /// What a queued message costs besides its data, so that empty ones are bounded too.
 const MESSAGE_OVERHEAD: usize = 64;
 /// A control frame holds 125 bytes, two of them the code.
 const MAX_REASON: usize = 123;
 
-pub(super) struct Queued {
+pub(crate) struct Queued {
     pub message: tungstenite::Message,
     /// The permits of `Peer::room` to give back once it is sent.
     pub cost: usize,
 }
 
-pub(super) struct Peer {
+pub(crate) struct Peer {
     queue: mpsc::UnboundedSender<Queued>,
     /// One permit for each byte that may still be queued. Closed when nothing more may be.
     pub room: Semaphore,
     /// Tells the session to drop a client that does not read.
     pub evicted: Notify,
+    buffer_size: usize,
+    push_timeout: Duration,
 }
 
 impl Peer {
@@ -50,19 +51,28 @@ impl Peer {
 #[derive(Default)]
 pub(crate) struct Peers {
     open: RwLock<BTreeMap<ConnectionId, Arc<Peer>>>,
-    last_id: AtomicU64,
 }
 
 impl Peers {
-    pub(super) fn add(&self, buffer_size: usize) -> (ConnectionId, Arc<Peer>, mpsc::UnboundedReceiver<Queued>) {
-        let id = ConnectionId(self.last_id.fetch_add(1, Relaxed) + 1);
+    pub(crate) fn add(
+        &self,
+        id: ConnectionId,
+        buffer_size: usize,
+        push_timeout: Duration,
+    ) -> (Arc<Peer>, mpsc::UnboundedReceiver<Queued>) {
         let (queue, queued) = mpsc::unbounded_channel();
-        let peer = Arc::new(Peer { queue, room: Semaphore::new(buffer_size), evicted: Notify::new() });
+        let peer = Arc::new(Peer {
+            queue,
+            room: Semaphore::new(buffer_size),
+            evicted: Notify::new(),
+            buffer_size,
+            push_timeout,
+        });
         self.open.write().insert(id, peer.clone());
-        (id, peer, queued)
+        (peer, queued)
     }
 
-    pub(super) fn remove(&self, id: ConnectionId) {
+    pub(crate) fn remove(&self, id: ConnectionId) {
         let removed = self.open.write().remove(&id);
         if let Some(peer) = removed {
             peer.room.close();
@@ -81,15 +91,14 @@ impl ServerHandle {
     /// Suspends while `push_buffer_size` bytes are waiting for that client, and drops the client if there is no room
     /// within `push_timeout`. Fails with [`Disconnected`](crate::ErrorKind::Disconnected) if it is gone.
     pub fn push(&self, id: ConnectionId, message: impl Into<Message>) -> Result<()> {
-        let peer = self.0.peers.get(id).ok_or_else(Error::disconnected)?;
-        let (config, message) = (&self.0.settings.websocket, message.into().0);
+        let peer = self.peers.get(id).ok_or_else(Error::disconnected)?;
+        let message = message.into().0;
         // A message that is larger than the buffer waits until it has the buffer to itself.
-        let cost = (message.len() + MESSAGE_OVERHEAD).min(config.buffer_size);
+        let cost = (message.len() + MESSAGE_OVERHEAD).min(peer.buffer_size);
         let room = match peer.room.try_acquire_many(cost as u32) {
             Ok(room) => room,
             Err(_) => {
-                let wait =
-                    async { tokio::time::timeout(config.push_timeout, peer.room.acquire_many(cost as u32)).await };
+                let wait = async { tokio::time::timeout(peer.push_timeout, peer.room.acquire_many(cost as u32)).await };
                 let Ok(room) = co::wait(wait)? else {
                     peer.room.close();
                     peer.evicted.notify_one();
@@ -118,18 +127,18 @@ impl ServerHandle {
         if !CloseCode::from(code).is_allowed() {
             return Err(Error::invalid_reply(format_args!("{code} is not a WebSocket close code")));
         }
-        self.0.peers.get(id).ok_or_else(Error::disconnected)?.close(code.into(), reason);
+        self.peers.get(id).ok_or_else(Error::disconnected)?.close(code.into(), reason);
         Ok(())
     }
 
     /// Whether a WebSocket connection is open.
     #[doc(alias = "exists")]
     pub fn is_established(&self, id: ConnectionId) -> bool {
-        self.0.peers.get(id).is_some()
+        self.peers.get(id).is_some()
     }
 
     /// The WebSocket connections of all workers, oldest first.
     pub fn connections(&self) -> Vec<ConnectionId> {
-        self.0.peers.open.read().keys().copied().collect()
+        self.peers.open.read().keys().copied().collect()
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use may_swoole_runtime as co;
 
-use crate::params::{InputLimits, Syntax};
+use super::params::{InputLimits, Syntax};
 use crate::{Error, ErrorKind, Params, Result};
 
 /// A file that came with a multipart form. It is held in memory, within the limit on the body's size.

@@ -8,7 +8,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
 
-use crate::body::{Body, Reply, StreamWriter};
+use super::body::{Body, Reply, StreamWriter};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]

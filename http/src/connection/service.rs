@@ -1,4 +1,4 @@
-//! The way of one request: limits, body, static files, the handler's coroutine, and the reply's last touches.
+//! One request from its head to its reply: limits, body, static files, the handler's coroutine, and compression.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -12,16 +12,19 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
 use hyper::body::{Body as _, Frame, Incoming};
 use may_swoole_runtime::host;
+use may_swoole_server::host::catch;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::body::{Body, Reply, text_reply};
-use crate::exchange::PendingReply;
-use crate::link::{Busy, Link};
-use crate::outgoing::Outgoing;
+use super::outgoing::Outgoing;
+use super::protocol::HttpWorker;
+use super::socket::LINGER;
+use super::state::{Busy, State};
+use crate::error::kind_of;
 use crate::request::check_fields;
-use crate::socket::LINGER;
-use crate::worker::Worker;
-use crate::{BoxError, ErrorKind, Request, Response, callback};
+use crate::response::body::{Body, Reply, text_reply};
+use crate::response::exchange::PendingReply;
+use crate::response::failure::{failure_reply, internal_error};
+use crate::{ErrorKind, Request, Response};
 
 /// A body gets room for what is announced, up to this many times what has come. Doubling would copy it again and again.
 const MOST_GROWTH: u64 = 32;
@@ -34,10 +37,10 @@ impl Refusal {
         Self(StatusCode::SERVICE_UNAVAILABLE, cause.to_owned())
     }
 
-    fn into_reply(self, link: &Link, version: Version, mut unread: Incoming) -> Reply {
+    fn into_reply(self, state: &State, version: Version, mut unread: Incoming) -> Reply {
         let mut reply = text_reply(self.0, self.1);
         if version < Version::HTTP_2 {
-            link.note_unread_body();
+            state.note_unread_body();
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         } else if !unread.is_end_stream() {
             // Dropping the body resets the stream, and some clients then report that in place of the reply.
@@ -65,17 +68,20 @@ pub(crate) async fn respond(
 }
 
 // Each connection keeps room for this future, so its rare branches are boxed.
-async fn answer(link: &Arc<Link>, mut head: Parts, body: &mut Incoming) -> Result<Reply, Refusal> {
-    let settings = link.settings();
+async fn answer(state: &Arc<State>, mut head: Parts, body: &mut Incoming) -> Result<Reply, Refusal> {
+    let settings = state.settings();
     if head.version == Version::HTTP_2 {
         present_as_http1(&mut head, settings.max_headers)?;
     }
     check_fields(&head, settings.input_limits).map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let body = if body.is_end_stream() { Bytes::new() } else { Box::pin(read_body(body, link)).await? };
+    let body = if body.is_end_stream() { Bytes::new() } else { Box::pin(read_body(body, state)).await? };
 
     #[cfg(feature = "websocket")]
-    if crate::websocket::is_handshake(&head, link) {
-        return Ok(Box::pin(crate::websocket::handshake(head, link)).await);
+    if crate::websocket::is_handshake(&head, &settings.websocket) {
+        let endpoint = state.worker.port.websocket.clone();
+        let (reply, session) = Box::pin(crate::websocket::handshake(head, state.source.clone(), endpoint)).await;
+        *state.upgrade.lock() = session;
+        return Ok(reply);
     }
     #[cfg(feature = "static-files")]
     if let Some(reply) = settings.static_files.reply(&head) {
@@ -84,14 +90,15 @@ async fn answer(link: &Arc<Link>, mut head: Parts, body: &mut Incoming) -> Resul
     #[cfg(feature = "compression")]
     let accepted = head.headers.get(http::header::ACCEPT_ENCODING).cloned();
 
-    let queued = match &link.worker.queue {
+    let queued = match &state.worker.queue {
         Some(queue) => {
             let turn = Box::pin(queue.clone().acquire_owned()).await;
             Some(turn.map_err(|_| Refusal::unavailable("the server is shutting down"))?)
         }
         None => None,
     };
-    let reply = start_handler(Request::new(head, body, link.clone()), Running::admit(&link.worker, queued)?)?.await;
+    let reply =
+        start_handler(Request::new(head, body, state.source.clone()), Running::admit(&state.worker, queued)?)?.await;
 
     #[cfg(feature = "compression")]
     if settings.compression.applies_to(&reply) {
@@ -116,8 +123,8 @@ fn next_frame(body: &mut Incoming) -> impl Future<Output = Option<hyper::Result<
     poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx))
 }
 
-async fn read_body(body: &mut Incoming, link: &Link) -> Result<Bytes, Refusal> {
-    let (limit, timeout) = (link.settings().max_body_size, link.settings().request_timeout);
+async fn read_body(body: &mut Incoming, state: &State) -> Result<Bytes, Refusal> {
+    let (limit, timeout) = (state.settings().max_body_size, state.settings().request_timeout);
     let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"));
     // Refusing before the first read spares a client that sent `Expect` its upload.
     if body.size_hint().lower() > limit as u64 {
@@ -149,13 +156,13 @@ async fn read_body(body: &mut Incoming, link: &Link) -> Result<Bytes, Refusal> {
 
 /// A running handler's place in the counts and within the concurrency limits.
 struct Running {
-    worker: Arc<Worker>,
+    worker: Arc<HttpWorker>,
     _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
 impl Running {
-    fn admit(worker: &Arc<Worker>, queued: Option<OwnedSemaphorePermit>) -> Result<Self, Refusal> {
-        let admitted = worker.server.0.admission.clone().map(|admission| admission.try_acquire_owned());
+    fn admit(worker: &Arc<HttpWorker>, queued: Option<OwnedSemaphorePermit>) -> Result<Self, Refusal> {
+        let admitted = worker.port.admission.clone().map(|admission| admission.try_acquire_owned());
         let admitted = admitted.transpose().map_err(|_| Refusal::unavailable("the server is busy"))?;
         worker.counters.running.fetch_add(1, Relaxed);
         Ok(Self { worker: worker.clone(), _permits: [queued, admitted] })
@@ -171,14 +178,14 @@ impl Drop for Running {
 /// Runs the handler up to its first wait. If it has answered by then, nothing is ever woken or queued.
 fn start_handler(request: Request, running: Running) -> Result<PendingReply, Refusal> {
     let (response, reply) = Response::new();
-    // Held out here, so that a coroutine that cannot start is not taken for a handler that forgot to answer.
+    // Without this copy, a coroutine that cannot start would be logged as a handler that forgot to answer.
     let unstarted = response.clone();
     let started = host::go_root(move || {
         let (method, uri) = (request.method().clone(), request.uri().clone());
-        let handler = &running.worker.server.0.callbacks.request;
-        if let Err(error) = callback::catch(|| handler(request, response.clone())) {
-            // Only this request's own client leaving is no fault. A failed `push` to another one is.
-            let is_about_another = callback::kind_of(&error) == Some(ErrorKind::Disconnected) && response.is_writable();
+        let handler = &running.worker.port.settings.handler;
+        if let Err(error) = catch(|| handler(request, response.clone())) {
+            // `Disconnected` is logged unless it is about this request's own client, and not about a `push` to another.
+            let is_about_another = kind_of(&error) == Some(ErrorKind::Disconnected) && response.is_writable();
             let error = if is_about_another { error.to_string().into() } else { error };
             response.fail(failure_reply(format_args!("{method} {}", uri.path()), &error));
         }
@@ -188,17 +195,4 @@ fn start_handler(request: Request, running: Running) -> Result<PendingReply, Ref
         return Err(Refusal::unavailable("the server is busy"));
     }
     Ok(reply)
-}
-
-/// The reply to a handler's error. Only a complaint about the client's own input is shown.
-pub(crate) fn failure_reply(subject: impl std::fmt::Display, error: &BoxError) -> Reply {
-    if callback::kind_of(error) == Some(ErrorKind::BadRequest) {
-        return text_reply(StatusCode::BAD_REQUEST, error);
-    }
-    callback::log_failure(subject, error);
-    internal_error()
-}
-
-pub(crate) fn internal_error() -> Reply {
-    text_reply(StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error")
 }

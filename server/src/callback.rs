@@ -8,18 +8,17 @@ use may_swoole_runtime::{self as co, Canceled, host};
 use crate::{BoxError, Error, ErrorKind, HandlerResult};
 
 /// Runs `callback`, and turns a panic into an error.
-pub(crate) fn catch<T>(callback: impl FnOnce() -> Result<T, BoxError>) -> Result<T, BoxError> {
+pub fn catch<T>(callback: impl FnOnce() -> Result<T, BoxError>) -> Result<T, BoxError> {
     catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|panic| {
         if panic.is::<Canceled>() {
             return Err(Error::new(ErrorKind::Canceled, "it was canceled").into());
         }
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(format!("panicked: {}", message.unwrap_or("no message")).into())
+        Err(format!("panicked: {}", host::panic_message(&*panic).unwrap_or("no message")).into())
     })
 }
 
 /// Runs a callback whose failure has nowhere to go but the log.
-pub(crate) fn run_logged(name: &str, callback: impl FnOnce() -> HandlerResult) {
+pub fn run_logged(name: &str, callback: impl FnOnce() -> HandlerResult) {
     if let Err(error) = catch(callback) {
         log_failure(name, &error);
     }
@@ -37,15 +36,9 @@ pub(crate) fn run_at_stop(name: &'static str, callback: impl FnOnce() -> Handler
     }
 }
 
-/// Logs `error` with its causes. A client that leaves is no fault.
-pub(crate) fn log_failure(subject: impl fmt::Display, error: &BoxError) {
-    if kind_of(error) != Some(ErrorKind::Disconnected) {
-        host::warn(format_args!("{subject} failed: {}", with_causes(error)));
-    }
-}
-
-pub(crate) fn kind_of(error: &BoxError) -> Option<ErrorKind> {
-    error.downcast_ref::<Error>().map(Error::kind)
+/// Logs `error` with its causes.
+pub fn log_failure(subject: impl fmt::Display, error: &BoxError) {
+    host::warn(format_args!("{subject} failed: {}", with_causes(error)));
 }
 
 fn with_causes(error: &BoxError) -> String {
