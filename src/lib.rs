@@ -6,13 +6,19 @@ struct Readme;
 
 #[cfg(feature = "http")]
 pub use may_swoole_http as http;
-#[cfg(feature = "pool")]
-pub use may_swoole_pool as pool;
-#[cfg(feature = "pool")]
+#[cfg(feature = "generic-pool")]
 pub use may_swoole_pool_macros::with_conn;
 pub use may_swoole_runtime as co;
 #[cfg(feature = "server")]
 pub use may_swoole_server as server;
+
+/// The MySQL pool, and in [`pool::generic`] the same pool for any other kind of connection.
+#[cfg(feature = "generic-pool")]
+pub mod pool {
+    #[cfg(feature = "pool")]
+    pub use may_swoole_mysql::*;
+    pub use may_swoole_pool::{self as generic, BoxError, Error, ErrorKind, Result, Timing};
+}
 
 /// The manual.
 pub mod guide {

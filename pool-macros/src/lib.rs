@@ -8,8 +8,9 @@ use proc_macro::TokenStream;
 
 /// Lends a function a pooled connection, and takes it back however the function ends.
 ///
-/// The function declares a `&Conn` parameter, which its callers do not pass. It returns a `Result` whose error has
-/// `From<pool::Error>`. A call suspends while it waits for the pool or the database.
+/// The function declares a `&Conn` parameter, which its callers do not pass: MySQL's `pool::Conn`, or a
+/// `pool::generic::Conn<M>` of any other manager. If the type has another name, call the parameter `conn`. The function
+/// returns a `Result` whose error has `From<pool::Error>`. A call suspends while it waits for the pool or the database.
 ///
 /// | Option | Meaning |
 /// |---|---|

@@ -4,12 +4,10 @@ use std::{fmt, sync::Arc};
 
 use may_swoole_runtime as co;
 
-use crate::RowError;
-
 /// A `Result` whose error is the pool's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Any error, as a [`Manager`](crate::generic::Manager) or a credentials callback returns it.
+/// Any error, as a [`Manager`](crate::Manager) or a credentials callback returns it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong, in the terms that decide what a caller can do about it.
@@ -26,7 +24,7 @@ pub enum ErrorKind {
     Refused,
     /// No connection became free in time.
     AcquireTimeout,
-    /// Too many callers are already waiting for a connection.
+    /// Too many callers are already waiting for a connection, or the runtime is at one of its limits.
     Overloaded,
     /// Every connection is held by a caller that is itself waiting for this acquire.
     WouldDeadlock,
@@ -47,9 +45,15 @@ pub enum ErrorKind {
     TransactionEnded,
     /// The statement succeeded, but a row does not fit the type that was asked for.
     Row,
+    /// A coroutine that the caller waited for has panicked.
+    Panicked,
+    /// Another call of the runtime failed, such as a wait on a closed channel. The source is its `co::Error`.
+    Runtime,
 }
 
 /// An error of the pool or of a statement. It prints as one line, which never holds the pool's password.
+///
+/// The error of a manager or of a socket that caused it is in the chain of its `source()`.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -61,34 +65,47 @@ struct Details {
     message: String,
     code: Option<u16>,
     sql_state: Option<String>,
-    foreign: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    /// Stands before `cause` in the chain of sources if the error [is unavailable](Error::is_unavailable).
+    mark: co::Unavailable,
 }
 
+/// For clients that are built on the pool.
+#[doc(hidden)]
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Arc::new(Details { kind, root_kind: kind, message, code: None, sql_state: None, foreign: None }))
+        Self(Arc::new(Details {
+            kind,
+            root_kind: kind,
+            message,
+            code: None,
+            sql_state: None,
+            cause: None,
+            mark: co::Unavailable::new(),
+        }))
     }
 
-    pub(crate) fn server(kind: ErrorKind, code: u16, sql_state: Option<String>, text: &str) -> Self {
+    pub fn server(kind: ErrorKind, code: u16, sql_state: Option<String>, text: &str) -> Self {
         let message = format!("server error {code}: {}", text.replace(char::is_control, " "));
-        Self(Arc::new(Details { kind, root_kind: kind, message, code: Some(code), sql_state, foreign: None }))
+        let details = Arc::unwrap_or_clone(Self::new(kind, message).0);
+        Self(Arc::new(Details { code: Some(code), sql_state, ..details }))
     }
 
     /// Gives `kind` to someone else's error. One of ours passes through.
-    pub(crate) fn foreign(kind: ErrorKind, error: BoxError) -> Self {
-        error.downcast::<Self>().map_or_else(
-            |error| {
-                let mut wrapper = Self::new(kind, error.to_string());
-                Arc::make_mut(&mut wrapper.0).foreign = Some(error.into());
-                wrapper
-            },
-            |ours| *ours,
-        )
+    pub fn foreign(kind: ErrorKind, error: BoxError) -> Self {
+        error.downcast::<Self>().map_or_else(|error| Self::new(kind, error.to_string()).caused_by(error), |ours| *ours)
+    }
+
+    /// Keeps `cause` for `source()`.
+    pub fn caused_by(mut self, cause: impl Into<BoxError>) -> Self {
+        let (details, cause) = (Arc::make_mut(&mut self.0), Arc::from(cause.into()));
+        (details.mark, details.cause) = (co::Unavailable::caused_by(Arc::clone(&cause)), Some(cause));
+        self
     }
 
     /// This error as the cause of another.
-    pub(crate) fn explain(mut self, kind: ErrorKind, consequence: impl fmt::Display) -> Self {
+    pub fn explain(mut self, kind: ErrorKind, consequence: impl fmt::Display) -> Self {
         let details = Arc::make_mut(&mut self.0);
         details.kind = kind;
         details.message = format!("{consequence}: {}", details.message);
@@ -96,20 +113,25 @@ impl Error {
     }
 
     /// This error, with the text of another that happened beside it.
-    pub(crate) fn and(mut self, other: Self) -> Self {
+    pub fn and(mut self, other: Self) -> Self {
         Arc::make_mut(&mut self.0).message += &format!("; {other}");
         self
     }
 
     /// Why a wait failed, where running out of time means `timed_out`.
-    pub(crate) fn from_wait(error: co::Error, timed_out: impl FnOnce() -> Self) -> Self {
+    pub fn from_wait(error: co::Error, timed_out: impl FnOnce() -> Self) -> Self {
         match error.kind() {
             co::ErrorKind::TimedOut => timed_out(),
             co::ErrorKind::Canceled => Self::new(ErrorKind::Canceled, "the coroutine was cancelled"),
-            _ => Self::foreign(ErrorKind::Usage, error.into()),
+            co::ErrorKind::Limit => Self::foreign(ErrorKind::Overloaded, error.into()),
+            co::ErrorKind::Panicked => Self::foreign(ErrorKind::Panicked, error.into()),
+            co::ErrorKind::Misuse => Self::foreign(ErrorKind::Usage, error.into()),
+            _ => Self::foreign(ErrorKind::Runtime, error.into()),
         }
     }
+}
 
+impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -127,7 +149,7 @@ impl Error {
 
     /// Whether the server rolled the transaction back to break a deadlock, so that running it again is safe.
     pub fn is_deadlock(&self) -> bool {
-        self.code() == Some(1213)
+        self.sql_state() == Some("40001")
     }
 
     /// Whether the cause is a database that is down, slow or busy, and not the request: a 503 rather than a 500.
@@ -154,14 +176,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        // The foreign error's own text is already in the message.
-        self.0.foreign.as_ref()?.source()
-    }
-}
-
-impl From<RowError> for Error {
-    fn from(error: RowError) -> Self {
-        Self::foreign(ErrorKind::Row, error.into())
+        if self.is_unavailable() { Some(&self.0.mark) } else { Some(self.0.cause.as_deref()?) }
     }
 }
 

@@ -1,33 +1,36 @@
-//! A coroutine connection pool, and a MySQL client for it.
+//! A coroutine pool for any kind of connection.
 //!
-//! Build a [`Pool`] once, then run statements on a [`Conn`] from `#[with_conn]`, [`Pool::with_conn`] or
-//! [`Pool::acquire`]. For other kinds of connection there is the [`generic`] pool.
+//! Implement [`Manager`] for the connection, then call [`Pool::new`]. The oldest waiter gets the warmest connection.
+//! Connecting, checking, cleaning and closing happen in the background, so a caller's timeout never wastes one.
+//! A `#[with_conn]` function declares a [`Conn`] of that manager.
 
-mod builder;
-mod conn;
+mod borrower;
 mod error;
-pub mod generic;
+mod ledger;
+mod manager;
 mod pool;
 mod prometheus;
-mod returned;
-mod row;
 mod scope;
-mod server;
-mod shared;
-mod sql;
+mod settings;
 mod stats;
 mod timing;
-mod url;
-mod wire;
 
-pub use builder::Builder;
-pub use conn::{Conn, Isolation, Rows};
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use may_swoole_pool_macros::FromRow;
-pub use mysql_common::{Value, params, params::Params, prelude::FromValue};
-pub use pool::Pool;
-pub use returned::Returned;
-pub use row::{ColumnKey, FromRow, Row, RowError, Stringified, json_encode};
-pub use scope::Scope;
-pub use stats::{ServerStats, Stats};
+pub use manager::{Condition, Manager, Transactions};
+pub use pool::{Pool, Pooled};
+pub use prometheus::Metrics;
+pub use scope::{Conn, ConnGuard, Isolation, Lend, Returned, Scope, ScopeOptions, Transact, TransactWithOptions};
+pub use settings::Settings;
+pub use stats::{Closed, Holder, Stats};
 pub use timing::Timing;
+
+/// What a client that is built on the pool needs. Not a public interface.
+#[doc(hidden)]
+pub mod driver {
+    pub use crate::{
+        borrower::Borrower,
+        pool::{Lease, WeakPool},
+        scope::{default_pool, find_open, set_default_pool, transaction, while_open},
+        timing::Recorder,
+    };
+}

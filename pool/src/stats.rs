@@ -1,88 +1,98 @@
-//! What a MySQL pool and its server report about themselves.
+//! What a pool reports about itself.
 
-use std::{collections::HashMap, ops::Deref, sync::atomic::Ordering::Relaxed};
+use std::{fmt, time::Duration};
 
 use serde::Serialize;
 
-use crate::{Conn, Result, Timing, generic, server::Server};
+use crate::timing::{Timing, as_millis};
 
-/// A snapshot of a [`Pool`](crate::Pool). It dereferences to, and serializes together with, the figures of the
-/// [generic pool](generic::Stats): `stats.idle`, `stats.waiting` and so on.
-#[derive(Clone, Debug, Serialize)]
+/// A snapshot of a pool. Counts run from when it was built.
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
-    /// The address of the server that the figures are for.
-    pub server: String,
-    #[serde(flatten)]
-    connections: generic::Stats,
-    /// Connections that were reset because a borrower left state.
-    pub resets: u64,
-    /// Reads that were sent again after a lost connection.
-    pub retries: u64,
-    /// Reads that were sent on a shared connection.
-    pub shared_reads: u64,
-    /// The writes that carried them. Each counts as one acquire.
-    pub shared_batches: u64,
-    /// The time from sending a borrower's statement to the end of its reply.
-    pub query: Timing,
-    /// The same figures for each replica.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub replicas: Vec<Stats>,
+    /// The manager's name, which labels the figures for Prometheus.
+    #[serde(skip)]
+    pub(crate) name: String,
+    /// The most connections that the pool may have.
+    pub max_size: usize,
+    /// Open connections: those idle, those in use, and those being checked or cleaned.
+    pub size: usize,
+    /// Connections ready to be lent.
+    pub idle: usize,
+    /// Connections that are borrowed.
+    pub in_use: usize,
+    /// Callers waiting for a connection.
+    pub waiting: usize,
+    /// Connections opened.
+    pub opened: u64,
+    /// Attempts to connect that failed.
+    pub connect_failures: u64,
+    /// Connections closed, by reason.
+    pub closed: Closed,
+    /// Callers that gave up waiting for a connection.
+    pub acquire_timeouts: u64,
+    /// Callers refused at once, because the queue was full, the server was down or they could never be served.
+    pub refusals: u64,
+    /// The time from asking for a connection to having it.
+    pub acquire: Timing,
+    /// The time from having a connection to returning it.
+    pub hold: Timing,
+    /// The source lines that hold connections now, the longest held first.
+    pub holders: Vec<Holder>,
 }
 
-impl Stats {
-    pub(crate) fn of(server: &Server) -> Self {
-        let activity = &server.manager().activity;
-        Self {
-            server: server.manager().name(),
-            connections: server.stats(),
-            resets: activity.resets.load(Relaxed),
-            retries: activity.retries.load(Relaxed),
-            shared_reads: activity.shared_reads.load(Relaxed),
-            shared_batches: activity.shared_batches.load(Relaxed),
-            query: activity.query_timing(),
-            replicas: Vec::new(),
-        }
-    }
-
-    pub(crate) fn with_replicas(self, replicas: Vec<Self>) -> Self {
-        Self { replicas, ..self }
-    }
-}
-
-impl Deref for Stats {
-    type Target = generic::Stats;
-
-    fn deref(&self) -> &generic::Stats {
-        &self.connections
-    }
-}
-
-/// The server's own view of its connections, from all clients.
-#[derive(Clone, Copy, Debug, Serialize)]
+/// How many connections were closed for each reason.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct ServerStats {
-    /// `Threads_connected`
-    pub threads_connected: u64,
-    /// `Threads_running`
-    pub threads_running: u64,
-    /// `Aborted_connects`
-    pub aborted_connects: u64,
-    /// `max_connections`
-    pub max_connections: u64,
+pub struct Closed {
+    /// Found dead while idle.
+    pub dead: u64,
+    /// Returned broken or in doubt, or could not be cleaned.
+    pub broken: u64,
+    /// Unused for `idle_timeout`.
+    pub idle: u64,
+    /// Older than `max_lifetime`.
+    pub lifetime: u64,
+    /// Ended by `retire`, `resize`, `close` or a failover.
+    pub retired: u64,
 }
 
-impl ServerStats {
-    pub(crate) fn read(conn: &Conn) -> Result<Self> {
-        let sql =
-            "SHOW GLOBAL STATUS WHERE Variable_name IN ('Threads_connected', 'Threads_running', 'Aborted_connects')";
-        let status: HashMap<String, u64> = conn.query(sql)?.into_iter().collect();
-        let value = |name| status.get(name).copied().unwrap_or(0);
-        Ok(Self {
-            threads_connected: value("Threads_connected"),
-            threads_running: value("Threads_running"),
-            aborted_connects: value("Aborted_connects"),
-            max_connections: conn.query_first("SELECT @@max_connections")?.unwrap_or(0),
-        })
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CloseReason {
+    Dead,
+    Broken,
+    Idle,
+    Lifetime,
+    Retired,
+}
+
+impl Closed {
+    pub(crate) fn count(&mut self, reason: CloseReason) {
+        *match reason {
+            CloseReason::Dead => &mut self.dead,
+            CloseReason::Broken => &mut self.broken,
+            CloseReason::Idle => &mut self.idle,
+            CloseReason::Lifetime => &mut self.lifetime,
+            CloseReason::Retired => &mut self.retired,
+        } += 1;
+    }
+}
+
+/// The connections that one source line holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Holder {
+    /// The line that took them, as `file:line`.
+    pub location: String,
+    /// How many it holds.
+    pub count: usize,
+    /// How long it has held the oldest.
+    #[serde(rename = "longest_ms", serialize_with = "as_millis")]
+    pub longest: Duration,
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} holds {} (the longest for {:.0?})", self.location, self.count, self.longest)
     }
 }

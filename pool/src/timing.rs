@@ -36,13 +36,8 @@ pub(crate) fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Re
     serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
 }
 
-/// `now + duration`, where a duration such as `Duration::MAX` means never.
-#[inline]
-pub(crate) fn later(now: Instant, duration: Duration) -> Instant {
-    now + duration.min(Duration::from_secs(30 * 365 * 86_400))
-}
-
-pub(crate) struct Recorder {
+/// Gathers the durations behind a [`Timing`].
+pub struct Recorder {
     count: u64,
     total: Duration,
     /// Times that round to zero and are not yet in `current`. Nearly every acquire is one, and counting is cheaper.
@@ -53,6 +48,7 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
+    /// An empty recorder whose first window starts at `now`.
     pub fn new(now: Instant) -> Self {
         let empty = Histogram::new_with_max(LONGEST_MICROS, 2).expect("the bounds are valid");
         Self {
@@ -65,6 +61,7 @@ impl Recorder {
         }
     }
 
+    /// Adds the time from `start` to `now`.
     #[inline]
     pub fn record(&mut self, start: Instant, now: Instant) {
         self.rotate(now);
@@ -79,6 +76,7 @@ impl Recorder {
         }
     }
 
+    /// The figures as of `now`.
     pub fn timing(&mut self, now: Instant) -> Timing {
         self.rotate(now);
         self.flush_zeros();
@@ -106,20 +104,6 @@ impl Recorder {
             self.previous.reset();
         }
         self.window_end = now + WINDOW;
-    }
-}
-
-/// Lets one warning of a kind through per window, so that a lasting fault cannot flood the log.
-#[derive(Default)]
-pub(crate) struct Throttle(Option<Instant>);
-
-impl Throttle {
-    pub fn allows(&mut self, now: Instant) -> bool {
-        let allowed = self.0.is_none_or(|last| now >= last + WINDOW);
-        if allowed {
-            self.0 = Some(now);
-        }
-        allowed
     }
 }
 
@@ -154,11 +138,5 @@ mod tests {
         let late = start + 3 * WINDOW;
         recorder.record(late - Duration::from_millis(1), late);
         assert_eq!(recorder.timing(late).p50.as_millis(), 1);
-    }
-
-    #[test]
-    fn a_throttle_opens_once_per_window() {
-        let (start, mut throttle) = (Instant::now(), Throttle::default());
-        assert_eq!([start, start + WINDOW / 2, start + WINDOW].map(|now| throttle.allows(now)), [true, false, true]);
     }
 }

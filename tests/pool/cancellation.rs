@@ -49,7 +49,7 @@ fn a_query_that_times_out_is_stopped_on_the_server() {
     for sql in ["SELECT SLEEP(600)", "SELECT SUM(a.n ^ b.n ^ c.n ^ d.n) FROM t a, t b, t c, t d"] {
         let mut kind = None;
         let _ = co::timeout(ms(200), || kind = pool.with_conn(|conn| conn.query_drop(sql)).err().map(|e| e.kind()));
-        assert!(matches!(kind, Some(ErrorKind::QueryTimeout | ErrorKind::AcquireTimeout)), "{kind:?}");
+        std::assert_matches!(kind, Some(ErrorKind::QueryTimeout | ErrorKind::AcquireTimeout));
         eventually("it is stopped", || db.running(sql) == 0);
         assert_eq!(value::<u32>(&pool.acquire().unwrap(), "SELECT SLEEP(0.1)"), 0, "the kill hit the next borrower");
     }

@@ -6,7 +6,7 @@ use std::{
 
 use may_swoole::{
     co,
-    pool::{Builder, Conn, FromRow, Pool},
+    pool::{Builder, Conn, FromRow, Pool, Value},
 };
 use may_swoole_testdb::{Relay, TestDb};
 use mysql::prelude::Queryable;
@@ -194,4 +194,19 @@ pub fn warnings() -> String {
     static INSTALL: std::sync::Once = std::sync::Once::new();
     INSTALL.call_once(|| tracing::subscriber::set_global_default(Collector).unwrap());
     TEXT.lock().unwrap().clone()
+}
+
+/// The values of a row of the `mysql` crate, which has another release of `mysql_common`.
+pub fn values_of(row: mysql::Row) -> Vec<Value> {
+    let convert = |value| match value {
+        mysql::Value::NULL => Value::NULL,
+        mysql::Value::Bytes(bytes) => Value::Bytes(bytes),
+        mysql::Value::Int(number) => Value::Int(number),
+        mysql::Value::UInt(number) => Value::UInt(number),
+        mysql::Value::Float(number) => Value::Float(number),
+        mysql::Value::Double(number) => Value::Double(number),
+        mysql::Value::Date(y, m, d, h, min, s, micros) => Value::Date(y, m, d, h, min, s, micros),
+        mysql::Value::Time(sign, d, h, min, s, micros) => Value::Time(sign, d, h, min, s, micros),
+    };
+    row.unwrap().into_iter().map(convert).collect()
 }

@@ -50,7 +50,7 @@ fn values_equal_those_of_the_mysql_crate_through_both_protocols() {
         let values: Vec<_> = KINDS.iter().map(|(_, values)| *values.get(row).unwrap_or(&"NULL")).collect();
         oracle.query_drop(format!("INSERT INTO kinds VALUES ({})", values.join(","))).unwrap();
     }
-    let theirs = |rows: Vec<mysql::Row>| rows.into_iter().map(mysql::Row::unwrap).collect::<Vec<_>>();
+    let theirs = |rows: Vec<mysql::Row>| rows.into_iter().map(values_of).collect::<Vec<_>>();
     let ours = |rows: Vec<Row>| -> Vec<Vec<Value>> {
         rows.iter().map(|row| (0..KINDS.len()).map(|place| row.get(place).unwrap()).collect()).collect()
     };

@@ -71,11 +71,15 @@ impl Function {
         }
     }
 
-    /// Removes the connection's parameter from the signature.
+    /// Removes the connection's parameter from the signature: the one whose type is called `Conn`, or else the
+    /// reference that is called `conn`.
     pub fn take_conn(&mut self, errors: &mut Errors) -> Option<PatType> {
         let mut conn = None;
+        let has_conn_type = |input: &FnArg| matches!(input, FnArg::Typed(parameter) if is_conn(&parameter.ty));
+        let goes_by_name = !self.signature.inputs.iter().any(has_conn_type);
         for input in std::mem::take(&mut self.signature.inputs) {
             match input {
+                FnArg::Typed(parameter) if goes_by_name && is_named_conn(&parameter) => conn = Some(parameter),
                 FnArg::Typed(parameter) if is_conn(&parameter.ty) && conn.is_none() => conn = Some(parameter),
                 FnArg::Typed(ref parameter) if is_conn(&parameter.ty) => {
                     errors.add(parameter, "only one `&Conn` is lent; remove this one, or use `Pool::acquire` for it");
@@ -112,6 +116,18 @@ fn ungrouped(ty: &Type) -> &Type {
         Type::Group(group) => ungrouped(&group.elem),
         _ => ty,
     }
+}
+
+/// The `T` of `&T`.
+pub fn referent(ty: &Type) -> &Type {
+    match ungrouped(ty) {
+        Type::Reference(reference) => &reference.elem,
+        ty => ty,
+    }
+}
+
+fn is_named_conn(parameter: &PatType) -> bool {
+    matches!((&*parameter.pat, ungrouped(&parameter.ty)), (syn::Pat::Ident(name), Type::Reference(_)) if name.ident == "conn")
 }
 
 fn is_conn(ty: &Type) -> bool {

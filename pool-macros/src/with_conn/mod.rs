@@ -41,22 +41,25 @@ fn call(function: &Function, conn: &PatType, options: &Options) -> TokenStream {
     // The pool reports holders by the line of these calls, and a wrong return type should get the error.
     let ReturnType::Type(_, result) = &function.signature.output else { unreachable!("it was validated") };
     let span = result.span();
+    let declared = function::referent(&conn.ty);
+    let scope_type = quote_spanned!(declared.span()=> ::may_swoole::pool::generic::Scope::<#declared>);
     let start = match &options.pool {
         Some(pool) => {
             let pool = quote_spanned!(Span::call_site().located_at(pool.span())=> &(#pool));
-            quote_spanned!(span=> ::may_swoole::pool::Pool::scope(#pool))
+            quote_spanned!(declared.span()=> #scope_type::on(#pool))
         }
-        None => quote_spanned!(span=> ::may_swoole::pool::Scope::on_default_pool()),
+        None => quote_spanned!(declared.span()=> #scope_type::on_default_pool()),
     };
     let transaction = options.is_transaction.then(|| quote!(.transaction()));
-    let isolation = options.isolation.as_ref().map(|level| quote!(.isolation(::may_swoole::pool::Isolation::#level)));
+    let isolation =
+        options.isolation.as_ref().map(|level| quote!(.isolation(::may_swoole::pool::generic::Isolation::#level)));
     let read_only = options.is_read_only.then(|| quote!(.read_only()));
 
     // With its return type stated, the closure's type errors land in the body.
     let result = infer_opaque_types.parse2(result.to_token_stream()).unwrap_or_else(syn::Error::into_compile_error);
     let body = &function.body;
     let closure = quote!(|#conn| -> #result #body);
-    let returned = quote_spanned!(span=> <#result as ::may_swoole::pool::Returned>);
+    let returned = quote_spanned!(span=> <#result as ::may_swoole::pool::generic::Returned>);
     let run = match &options.retries {
         Some(retries) => quote_spanned!(span=> #returned::run_with_retry(#scope, #retries, #closure)),
         None => quote_spanned!(span=> #returned::run(#scope, #closure)),

@@ -1,0 +1,26 @@
+//! A pooled MySQL and MariaDB client for coroutines.
+//!
+//! Build a [`Pool`] once, then run statements on a [`Conn`] from `#[with_conn]`, [`Pool::with_conn`] or
+//! [`Pool::acquire`].
+
+mod conn;
+mod manager;
+mod pool;
+mod row;
+mod servers;
+mod session;
+mod shared;
+mod sql;
+mod statement;
+mod timeout;
+mod transaction;
+mod url;
+mod wire;
+
+pub use conn::{Conn, Rows};
+pub use may_swoole_pool::Isolation;
+use may_swoole_pool::{BoxError, Error, ErrorKind, Result};
+pub use may_swoole_pool_macros::FromRow;
+pub use mysql_common::{Value, params, params::Params, prelude::FromValue};
+pub use pool::{Builder, Pool, Scope, ServerStats, Stats};
+pub use row::{ColumnKey, FromRow, Row, RowError, Stringified, json_encode};

@@ -1,0 +1,231 @@
+//! Opens a connection, sets its session up, and learns what the server can do.
+
+use std::{
+    sync::{
+        Arc, Once,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use may_swoole_pool::Manager;
+use may_swoole_runtime::{self as co, host};
+use mysql_common::prelude::FromRow;
+
+use super::{MysqlManager, kill, upkeep::Schedule};
+use crate::{
+    Error, ErrorKind, Result,
+    session::{Credentials, Origin, ServerLimits, Session},
+    wire::{Connection, Reply},
+};
+
+/// The last variable makes turning the trackers off a change that they report. The transaction tracker would add to
+/// each statement, to report only what the scan knows: `LOCK TABLES` and `SET TRANSACTION`.
+const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
+    session_track_transaction_info=OFF, \
+    session_track_system_variables='session_track_state_change,session_track_system_variables'";
+pub(super) const IS_READ_ONLY: &str = "@@read_only OR @@innodb_read_only";
+const PIPELINING_PATIENCE: Duration = Duration::from_millis(500);
+/// How long a failure to pipeline stands. It may have been a pause of the server, or a proxy that has since gone.
+const PIPELINING_RETRY: Duration = Duration::from_secs(60);
+
+/// What opening connections has shown about the way to the server.
+pub(super) struct Findings {
+    pipelines: AtomicBool,
+    next_pipelining_trial: Schedule,
+    next_spare_trial: Schedule,
+    shortest_round_trip_micros: AtomicU64,
+    size_warning: Once,
+}
+
+impl Findings {
+    pub fn new() -> Self {
+        Self {
+            pipelines: false.into(),
+            next_pipelining_trial: Schedule::now(),
+            next_spare_trial: Schedule::now(),
+            shortest_round_trip_micros: u64::MAX.into(),
+            size_warning: Once::new(),
+        }
+    }
+
+    pub fn forget_round_trip(&self) {
+        self.shortest_round_trip_micros.store(u64::MAX, Relaxed);
+    }
+}
+
+impl MysqlManager {
+    pub fn shares_reads(&self) -> bool {
+        self.options.shared_reads && !self.options.always_reset && self.findings.pipelines.load(Relaxed)
+    }
+
+    /// The time that the network alone needs for a statement.
+    pub fn round_trip(&self) -> Duration {
+        let micros = Some(self.findings.shortest_round_trip_micros.load(Relaxed)).filter(|micros| *micros != u64::MAX);
+        Duration::from_micros(micros.unwrap_or(0))
+    }
+
+    /// Repeats a failed trial when that is due, on a spare connection, as a steady pool opens none of its own.
+    pub(super) fn retry_pipelining(&self) {
+        let Findings { pipelines, next_pipelining_trial, next_spare_trial, .. } = &self.findings;
+        let now = Instant::now();
+        if pipelines.load(Relaxed) || !next_pipelining_trial.is_due(now) || !next_spare_trial.is_due(now) {
+            return;
+        }
+        next_spare_trial.postpone(PIPELINING_RETRY);
+        let Some(server) = self.server.upgrade() else { return };
+        host::background(move || {
+            let manager = server.manager();
+            if let Ok(Ok(session)) = co::timeout(server.settings().connect_timeout, || manager.connect())
+                && session.wire.pipelines
+            {
+                manager.retire_all();
+            }
+        });
+    }
+
+    fn base_settings(&self) -> String {
+        let charset = self.target.charset.as_deref().unwrap_or("utf8mb4");
+        let collate = self.target.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default();
+        format!("SET NAMES {charset}{collate}, autocommit=1")
+    }
+
+    /// A reset keeps the borrower's role, and turns the trackers off.
+    fn after_reset(&self, tracks: bool, is_mariadb: bool, role: Option<String>) -> Vec<String> {
+        let settings = self.base_settings() + &if tracks { format!(", {TRACKERS}") } else { String::new() };
+        let role = match role {
+            Some(role) if is_mariadb => format!("`{}`", role.replace('`', "``")),
+            None if is_mariadb => "NONE".into(),
+            Some(roles) => roles,
+            None => return vec![settings],
+        };
+        // One statement makes MariaDB's reset a third cheaper, but it is parsed before `SET NAMES` takes effect.
+        if is_mariadb && role.is_ascii() {
+            vec![format!("{settings}, ROLE {role}")]
+        } else {
+            vec![settings, format!("SET ROLE {role}")]
+        }
+    }
+
+    pub(super) async fn open(&self, address: usize, credentials: &Arc<Credentials>) -> Result<Session> {
+        let origin = || Origin { address, credentials: credentials.clone(), identity: None };
+        let started = Instant::now();
+        let mut wire = self.log_in(address, credentials).await?;
+        let is_trial = self.findings.next_pipelining_trial.is_due(started);
+        let patience = PIPELINING_PATIENCE + 2 * started.elapsed();
+        // One failure may be a hiccup.
+        let trials = if is_trial { 2 } else { 0 };
+        for _ in 0..trials {
+            wire.pipelines = true;
+            if let Ok(Ok(session)) = tokio::time::timeout(patience, self.introduce(wire, origin())).await {
+                self.findings.pipelines.store(true, Relaxed);
+                return self.initialize(session).await;
+            }
+            wire = self.log_in(address, credentials).await?;
+        }
+        let session = self.introduce(wire, origin()).await?;
+        // Only now is it clear that the trial failed for its pipelining.
+        if is_trial {
+            tracing::info!("the server or a proxy cannot pipeline, so statements are sent one at a time");
+            self.findings.next_pipelining_trial.postpone(PIPELINING_RETRY);
+            self.findings.pipelines.store(false, Relaxed);
+        }
+        self.initialize(session).await
+    }
+
+    /// Sends the pool's own set-up. In a single write it doubles as the trial of pipelining.
+    async fn introduce(&self, mut wire: Connection, mut origin: Origin) -> Result<Session> {
+        let (base, identity) = (self.base_settings(), kill::identity_query(wire.id));
+        let role = if wire.is_mariadb { "SELECT CURRENT_ROLE()" } else { "SELECT NULL /*!80000 , CURRENT_ROLE() */" };
+        let [base, role, armed, identity] =
+            ask(&mut wire, [&base, role, &format!("SET {TRACKERS}"), &identity]).await?;
+        let (base, role) = (base?, role?);
+        if base.ends_with_set || !role.ends_with_set || armed.as_ref().is_ok_and(|reply| reply.ends_with_set) {
+            return Err(Error::new(ErrorKind::ConnectionLost, "the server answers out of order"));
+        }
+        let role = role.rows.first().and_then(|row| row.get_opt::<String, _>(row.len() - 1)?.ok());
+        // A proxy may give another id in its greeting than the server uses; then there is no safe way to kill.
+        origin.identity = identity
+            .and_then(only_row::<(Vec<u8>, u64)>)
+            .ok()
+            .and_then(|(identity, own_id)| (own_id == u64::from(wire.id)).then_some(identity));
+        let (tracks, limits) = (wire.can_track && armed.is_ok(), ServerLimits::default());
+        let after_reset = self.after_reset(tracks, wire.is_mariadb, role);
+        let last_used = Instant::now();
+        Ok(Session {
+            wire,
+            last_used,
+            tracks,
+            must_drain: false,
+            has_outdated_prepared: false,
+            origin,
+            after_reset,
+            limits,
+            can_reset: true,
+        })
+    }
+
+    /// Runs the user's set-up, then reads the limits, which that may have changed.
+    async fn initialize(&self, mut session: Session) -> Result<Session> {
+        for (sql, number) in self.options.init.iter().zip(1..) {
+            let failed =
+                |error: Error| error.clone().explain(error.kind(), format_args!("init statement {number} failed"));
+            session.wire.query(sql).await.map_err(failed)?;
+        }
+        if session.wire.status().in_transaction() || !session.wire.status().autocommits() {
+            return Err(Error::new(
+                ErrorKind::Config,
+                "init statements must leave autocommit on and no transaction open",
+            ));
+        }
+        let asked = Instant::now();
+        let sql = format!(
+            "SELECT @@wait_timeout, @@max_allowed_packet, @@max_prepared_stmt_count, @@max_connections, \
+             {IS_READ_ONLY}, COALESCE(@@init_connect, '') = ''"
+        );
+        let (wait_timeout, max_packet, max_prepared, max_connections, is_read_only, can_reset) =
+            only_row::<(u64, usize, usize, usize, bool, bool)>(session.wire.query(&sql).await?)?;
+        if is_read_only && self.needs_writable() {
+            return Err(Error::new(ErrorKind::Unreachable, "it is read-only"));
+        }
+        self.findings.shortest_round_trip_micros.fetch_min(asked.elapsed().as_micros() as u64, Relaxed);
+
+        let max_size = self.server.upgrade().map_or(1, |server| server.max_size());
+        if max_size > max_connections / 5 * 4 {
+            self.findings.size_warning.call_once(|| {
+                host::warn(format_args!(
+                    "max_size is {max_size}, and the server's max_connections is {max_connections}"
+                ));
+            });
+        }
+        // The limit on prepared statements is server-wide, so half of it is left to others.
+        let kept_prepared = self.options.statement_cache_size.min(max_prepared / 2 / max_size);
+        session.limits = ServerLimits { wait_timeout: Duration::from_secs(wait_timeout), max_packet, kept_prepared };
+        session.can_reset = can_reset;
+        session.wire.status_mut().mark_clean();
+        Ok(session)
+    }
+}
+
+/// Each query's own result. The outer error is that of the connection.
+async fn ask<const N: usize>(wire: &mut Connection, queries: [&str; N]) -> Result<[Result<Reply>; N]> {
+    let mut replies = std::array::from_fn(|_| Ok(Reply::default()));
+    if wire.pipelines {
+        queries.iter().for_each(|sql| wire.queue_query(sql));
+    }
+    for (sql, reply) in queries.into_iter().zip(&mut replies) {
+        if !wire.pipelines {
+            wire.queue_query(sql);
+        }
+        *reply = match wire.reply(u64::MAX).await {
+            Err(error) if wire.is_broken() => return Err(error),
+            result => result,
+        };
+    }
+    Ok(replies)
+}
+
+pub(super) fn only_row<T: FromRow>(mut reply: Reply) -> Result<T> {
+    let row = reply.rows.pop().and_then(|row| T::from_row_opt(row).ok());
+    row.ok_or_else(|| Error::new(ErrorKind::Refused, "the server gave an unexpected answer to the pool's own query"))
+}

@@ -1,0 +1,146 @@
+//! The settings of a MySQL pool, and its start.
+
+use std::{panic::Location, sync::Arc, time::Duration};
+
+use may_swoole_pool::{Settings, forward_settings};
+use may_swoole_runtime as co;
+
+use super::Pool;
+use crate::{
+    BoxError, Error, ErrorKind, Result,
+    manager::{MysqlManager, Options, Server},
+    servers::Servers,
+    sql, url,
+};
+
+/// The settings of a [`Pool`]; from [`Pool::builder`]. `Duration::MAX` lifts a time limit.
+#[must_use]
+pub struct Builder {
+    url: String,
+    replica_urls: Vec<String>,
+    settings: Settings,
+    options: Options,
+}
+
+impl Builder {
+    pub(crate) fn new(url: &str) -> Self {
+        let options = Options {
+            query_timeout: Duration::from_secs(30),
+            slow_query_warning: Duration::from_secs(1),
+            statement_cache_size: 128,
+            shared_reads: true,
+            always_reset: false,
+            init: Vec::new(),
+            credentials: None,
+        };
+        Self { url: url.to_owned(), replica_urls: Vec::new(), settings: Settings::default(), options }
+    }
+
+    forward_settings!();
+
+    /// How long a statement may take before it is stopped on the server. Default 30 s.
+    pub fn query_timeout(mut self, query_timeout: Duration) -> Self {
+        self.options.query_timeout = query_timeout;
+        self
+    }
+
+    /// A statement that takes this long is logged, without its values. Default 1 s.
+    pub fn slow_query_warning(mut self, slow_query_warning: Duration) -> Self {
+        self.options.slow_query_warning = slow_query_warning;
+        self
+    }
+
+    /// How many prepared statements each connection keeps. Default 128. It is lowered as far as needed for the pool to
+    /// stay within half of the server's `max_prepared_stmt_count`.
+    pub fn statement_cache_size(mut self, statement_cache_size: usize) -> Self {
+        self.options.statement_cache_size = statement_cache_size;
+        self
+    }
+
+    /// Whether small, fast reads that wait at the same moment may share a connection. Default on.
+    pub fn shared_reads(mut self, shared_reads: bool) -> Self {
+        self.options.shared_reads = shared_reads;
+        self
+    }
+
+    /// Resets a connection after every borrower, for triggers or views that leave state and that the pool's account
+    /// cannot see. It costs the prepared statements and the shared reads. Default off.
+    pub fn always_reset(mut self, always_reset: bool) -> Self {
+        self.options.always_reset = always_reset;
+        self
+    }
+
+    /// Adds a statement that runs on each new connection and after each reset, such as `SET time_zone = '+00:00'`.
+    pub fn init(mut self, sql: impl Into<String>) -> Self {
+        self.options.init.push(sql.into());
+        self
+    }
+
+    /// Asks `callback` for the user and password of each new connection, in place of the URL's. It runs on a thread
+    /// where it may block, within `connect_timeout`.
+    pub fn credentials(
+        mut self,
+        callback: impl Fn() -> Result<(String, String), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.credentials = Some(Arc::new(callback));
+        self
+    }
+
+    /// Adds a replica for `read_only` scopes. It gets up to `max_size` connections of its own.
+    pub fn replica(mut self, url: impl Into<String>) -> Self {
+        self.replica_urls.push(url.into());
+        self
+    }
+
+    /// Makes the pool, and suspends until it has `min_idle` connections, or one at least.
+    ///
+    /// # Errors
+    /// A wrong URL or setting, a primary that is unreachable, or a login that is refused. A replica that is unreachable
+    /// is only logged.
+    pub fn build(self) -> Result<Pool> {
+        let pool = self.build_lazy()?;
+        for server in pool.0.iter() {
+            match warm_up(server) {
+                Err(error) if server.manager().is_replica && error.kind() == ErrorKind::Unreachable => {
+                    co::host::warn(format_args!("starting without a replica: {error}"));
+                }
+                result => result?,
+            }
+        }
+        Ok(pool)
+    }
+
+    /// Makes the pool without waiting for a connection. Never suspends.
+    ///
+    /// # Errors
+    /// A wrong URL or setting.
+    pub fn build_lazy(mut self) -> Result<Pool> {
+        if self.options.query_timeout.is_zero() {
+            return Err(Error::new(ErrorKind::Config, "query_timeout must be greater than zero"));
+        }
+        // Rows in a temporary table that the set-up made would pass unseen from one borrower to the next.
+        self.options.always_reset |= self.options.init.iter().any(|sql| sql::is_about_temporary_table(sql));
+        let start = |url: &str, settings, is_replica| {
+            let target = url::parse(url).map_err(|problem| Error::new(ErrorKind::Config, problem))?;
+            MysqlManager::start(target, self.options.clone(), settings, is_replica)
+        };
+        // Nothing is sent to a replica that is down, so only the wish for a spare connection finds it again.
+        let replica_settings = self.settings.min_idle(self.settings.min_idle.max(1));
+        let primary = start(&self.url, self.settings, false)?;
+        let replicas = self.replica_urls.iter().map(|url| start(url, replica_settings, true));
+        Ok(Pool(Arc::new(Servers::new(primary, replicas.collect::<Result<_>>()?))))
+    }
+}
+
+fn warm_up(server: &Server) -> Result<()> {
+    server.warm_up()?;
+    let mut lease = server.lease_now(Location::caller())?;
+    // Until it has seen the catalog the pool resets after every borrower, which is slow but safe.
+    let look = co::wait_timeout(server.manager().look_at_catalog(&mut lease), server.settings().cleanup_timeout);
+    if let Err(error) = look.map_err(Error::from).flatten() {
+        co::host::warn(format_args!(
+            "cannot read the server's triggers and views, so every borrower is reset: {error}"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,204 @@
+//! What is known of each statement: one cached scan of its text, and how it has behaved.
+
+mod request;
+
+use std::{
+    hash::{DefaultHasher, Hasher},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use mysql_common::Value;
+use parking_lot::RwLock;
+use quick_cache::{Weighter, sync::Cache};
+pub(crate) use request::Request;
+
+use crate::{
+    Error, ErrorKind, Result,
+    sql::{self, Catalog, Traits},
+};
+
+const CACHE_BYTES: u64 = 8 << 20;
+const MOST_CREDIT: i32 = 256;
+const LEAST_CREDIT: i32 = -32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Text,
+    Prepared,
+}
+
+pub(crate) struct Statement {
+    /// Names it in each connection's cache of prepared statements, while its parameters have their usual types.
+    key: u64,
+    pub sql: String,
+    pub protocol: Protocol,
+    pub traits: Traits,
+    parameter_names: Vec<Vec<u8>>,
+    /// The first [`type_of`] that each parameter had, other than `NULL`.
+    usual_types: OnceLock<Box<[AtomicU8]>>,
+    /// Positive while it has mostly been fast and small. One slow run among many must not end its sharing, because
+    /// a busy machine makes any statement look slow now and then.
+    credit: AtomicI32,
+    /// How many shared runs of it are stuck right now.
+    pub stalls: AtomicU32,
+}
+
+impl Statement {
+    fn new(text: &str, protocol: Protocol, catalog: &Catalog) -> Result<Self> {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let (sql, parameter_names) = match protocol {
+            Protocol::Text => (text.to_owned(), Vec::new()),
+            Protocol::Prepared => sql::positional(text).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
+        };
+        let (key, traits) = (NEXT_KEY.fetch_add(1, Relaxed), sql::classify(&sql, catalog));
+        Ok(Self {
+            key,
+            sql,
+            protocol,
+            traits,
+            parameter_names,
+            usual_types: OnceLock::new(),
+            credit: 0.into(),
+            stalls: 0.into(),
+        })
+    }
+
+    /// MySQL converts parameters to the types that earlier runs gave a prepared statement: after `name = ?` has had
+    /// a number, every word compares as 0. So values of other types get a prepared statement of their own.
+    fn key_for(&self, values: &[Value]) -> u64 {
+        let usual_types = self.usual_types.get_or_init(|| values.iter().map(|_| AtomicU8::new(NO_TYPE)).collect());
+        let is_usual = |(usual, given): (&AtomicU8, u8)| {
+            given == NO_TYPE
+                || usual.load(Relaxed) == given
+                || usual.compare_exchange(NO_TYPE, given, Relaxed, Relaxed).is_ok()
+        };
+        if usual_types.len() == values.len() && usual_types.iter().zip(values.iter().map(type_of)).all(is_usual) {
+            return self.key;
+        }
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(self.key);
+        values.iter().for_each(|value| hasher.write_u8(type_of(value)));
+        hasher.finish()
+    }
+
+    pub fn is_fit_to_share(&self) -> bool {
+        self.traits.shareable && self.credit.load(Relaxed) > 0 && self.stalls.load(Relaxed) == 0
+    }
+
+    pub fn is_untried(&self) -> bool {
+        self.credit.load(Relaxed) == 0
+    }
+
+    pub fn note_fit(&self) {
+        if self.credit.load(Relaxed) < MOST_CREDIT {
+            self.credit.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn note_unfit(&self) {
+        let credit = self.credit.load(Relaxed);
+        self.credit.store((credit.min(credit / 2) - 4).max(LEAST_CREDIT), Relaxed);
+    }
+
+    /// Its text up to the first literal, which could be a secret.
+    pub fn outline(&self) -> &str {
+        let mut previous = ' ';
+        let end = self.sql.char_indices().find(|&(place, char)| {
+            let follows_word = std::mem::replace(&mut previous, char);
+            let follows_word = follows_word.is_alphanumeric() || follows_word == '_';
+            place >= 200 || matches!(char, '\'' | '"') || (char.is_ascii_digit() && !follows_word)
+        });
+        self.sql[..end.map_or(self.sql.len(), |(place, _)| place)].trim()
+    }
+}
+
+const NO_TYPE: u8 = 0;
+
+fn type_of(value: &Value) -> u8 {
+    match value {
+        Value::NULL => NO_TYPE,
+        Value::Bytes(_) => 1,
+        Value::Int(_) | Value::UInt(_) => 2,
+        Value::Float(_) | Value::Double(_) => 3,
+        Value::Date(..) => 4,
+        Value::Time(..) => 5,
+    }
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<String, Arc<Statement>> for BySize {
+    fn weight(&self, text: &String, _: &Arc<Statement>) -> u64 {
+        2 * text.len() as u64 + 256
+    }
+}
+
+/// Scans hold for one catalog only, so the two are replaced together.
+struct Scans {
+    catalog: Arc<Catalog>,
+    by_protocol: [Cache<String, Arc<Statement>, BySize>; 2],
+}
+
+impl Scans {
+    fn new(catalog: Arc<Catalog>) -> Self {
+        Self { catalog, by_protocol: [(); 2].map(|()| Cache::with_weighter(1024, CACHE_BYTES, BySize)) }
+    }
+}
+
+pub(crate) struct Statements(RwLock<Scans>);
+
+impl Statements {
+    pub fn new() -> Self {
+        Self(RwLock::new(Scans::new(Catalog::unknown().into())))
+    }
+
+    pub fn get(&self, text: &str, protocol: Protocol) -> Result<Arc<Statement>> {
+        let scans = self.0.read();
+        let cache = &scans.by_protocol[protocol as usize];
+        if let Some(statement) = cache.get(text) {
+            return Ok(statement);
+        }
+        let statement = Arc::new(Statement::new(text, protocol, &scans.catalog)?);
+        // Other text statements mostly carry their values, so they never come again.
+        if protocol == Protocol::Text && !statement.traits.shareable {
+            return Ok(statement);
+        }
+        cache.get_or_insert_with(text, || Ok(statement))
+    }
+
+    pub fn set_catalog(&self, catalog: &Arc<Catalog>) {
+        if self.0.read().catalog != *catalog {
+            *self.0.write() = Scans::new(catalog.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn statement(sql: &str) -> Statement {
+        Statement::new(sql, Protocol::Text, &Catalog::default()).unwrap()
+    }
+
+    #[test]
+    fn an_outline_ends_before_the_first_literal() {
+        assert_eq!(statement("SELECT a1 FROM t2 WHERE pin = 1234").outline(), "SELECT a1 FROM t2 WHERE pin =");
+        assert_eq!(statement("CREATE USER u IDENTIFIED BY 'secret'").outline(), "CREATE USER u IDENTIFIED BY");
+    }
+
+    #[test]
+    fn sharing_is_earned_survives_one_slow_run_and_ends_after_several() {
+        let read = statement("SELECT a FROM t");
+        assert!(!read.is_fit_to_share());
+        (0..1000).for_each(|_| read.note_fit());
+        read.note_unfit();
+        assert!(read.is_fit_to_share());
+        (0..5).for_each(|_| read.note_unfit());
+        assert!(!read.is_fit_to_share());
+    }
+}

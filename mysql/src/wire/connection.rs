@@ -1,0 +1,291 @@
+//! A logged-in connection: commands are queued, flushed in one write, and answered in order.
+
+use std::{pin::Pin, task::Context, task::Waker};
+
+use mysql_common::{
+    Row, Value,
+    constants::{Command, MAX_PAYLOAD_LEN, StmtBulkExecuteFlags},
+    packets::{ComStmtBulkExecuteRequest, ComStmtClose, ComStmtExecuteRequestBuilder, ComStmtSendLongData},
+};
+use tokio::io::AsyncWrite;
+
+use super::{
+    decoder::{Awaited, Decoder, Event, Outcome},
+    framing::Framing,
+    lost,
+    socket::Transport,
+    status::Status,
+};
+use crate::Result;
+
+/// How many bytes of commands may go out before any reply is read. Socket buffers always take this much, so a write
+/// never waits for a server that waits for us to read.
+pub(crate) const MOST_PIPELINED_BYTES: usize = 32 << 10;
+
+/// The whole answer to one statement.
+#[derive(Default)]
+pub(crate) struct Reply {
+    /// The rows that were kept, of all result sets.
+    pub rows: Vec<Row>,
+    /// Where each result set ends in `rows`, but for a last one that ends the reply.
+    pub set_ends: Vec<usize>,
+    pub ends_with_set: bool,
+    /// How many rows came, kept or not, and their size.
+    pub row_count: u64,
+    pub bytes: usize,
+    pub outcome: Outcome,
+}
+
+/// Takes the rows of a reply's first result set as they arrive, while the server is still sending the rest.
+pub(crate) trait RowSink {
+    /// Forgets the rows of an earlier attempt.
+    fn clear(&mut self);
+    fn push(&mut self, row: Row);
+}
+
+pub(crate) struct Connection {
+    transport: Box<dyn Transport>,
+    framing: Framing,
+    decoder: Decoder,
+    is_broken: bool,
+    /// The id that the server gave in its greeting.
+    pub id: u32,
+    pub is_mariadb: bool,
+    pub can_track: bool,
+    pub can_execute_in_bulk: bool,
+    /// Whether a command may be sent before the one ahead of it is answered.
+    pub pipelines: bool,
+}
+
+impl Connection {
+    pub(super) fn new(transport: Box<dyn Transport>, framing: Framing, decoder: Decoder, id: u32) -> Self {
+        Self {
+            transport,
+            framing,
+            decoder,
+            is_broken: false,
+            id,
+            is_mariadb: false,
+            can_track: false,
+            can_execute_in_bulk: false,
+            pipelines: false,
+        }
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.decoder.status
+    }
+
+    pub fn status_mut(&mut self) -> &mut Status {
+        &mut self.decoder.status
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.is_broken
+    }
+
+    /// Whether a command has not been answered in full.
+    pub fn is_busy(&self) -> bool {
+        !self.decoder.awaited.is_empty()
+    }
+
+    /// Whether an idle connection has been closed, or been sent the error that comes before that.
+    pub fn is_dead(&self) -> bool {
+        self.framing.has_input() || !self.transport.socket().is_quiet()
+    }
+
+    pub fn shrink_buffers(&mut self) {
+        self.framing.shrink();
+    }
+
+    fn queue(&mut self, command: Command, argument: &str, awaited: Awaited) {
+        self.framing.queue(|packet| {
+            packet.push(command as u8);
+            packet.extend_from_slice(argument.as_bytes());
+        });
+        self.decoder.awaited.push_back(awaited);
+    }
+
+    pub fn queue_query(&mut self, sql: &str) {
+        self.queue(Command::COM_QUERY, sql, Awaited::Text);
+    }
+
+    pub fn queue_prepare(&mut self, key: u64, sql: &str) {
+        self.queue(Command::COM_STMT_PREPARE, sql, Awaited::Prepare(key));
+    }
+
+    /// How many parameters the statement takes, if it is prepared on this connection.
+    pub fn parameter_count(&mut self, key: u64) -> Option<usize> {
+        self.decoder.prepared.get(&key).map(|prepared| prepared.parameters)
+    }
+
+    /// The caller has made sure, by [`Self::parameter_count`], that the statement is prepared and takes `values`.
+    pub fn queue_execute(&mut self, key: u64, values: &[Value]) {
+        let id = self.decoder.prepared.peek(&key).expect("the statement is prepared").id;
+        let (request, sends_bytes_first) = ComStmtExecuteRequestBuilder::new(id).build(values);
+        for (index, value) in (0..=u16::MAX).zip(values).filter(|_| sends_bytes_first) {
+            if let Value::Bytes(bytes) = value {
+                for piece in bytes.chunks(MAX_PAYLOAD_LEN / 2).chain(bytes.is_empty().then_some(&[][..])) {
+                    self.framing.queue_packet(&ComStmtSendLongData::new(id, index, piece));
+                }
+            }
+        }
+        self.framing.queue_packet(&request);
+        self.decoder.awaited.push_back(Awaited::Execute(key));
+    }
+
+    /// As [`Self::queue_execute`], for sets of parameters that are all of the same types.
+    pub fn queue_bulk_execute(&mut self, key: u64, rows: Vec<Vec<Value>>) {
+        let id = self.decoder.prepared.peek(&key).expect("the statement is prepared").id;
+        let request = ComStmtBulkExecuteRequest::new(id, StmtBulkExecuteFlags::SEND_TYPES_TO_SERVER, rows);
+        self.framing.queue_packet(&request.expect("the sets are of one length"));
+        self.decoder.awaited.push_back(Awaited::Execute(key));
+    }
+
+    /// Closes the least recently used prepared statements, down to `keep`.
+    pub async fn trim_prepared(&mut self, keep: usize) -> Result<()> {
+        while self.decoder.prepared.len() > keep
+            && let Some((_, prepared)) = self.decoder.prepared.pop_lru()
+        {
+            self.framing.queue_packet(&ComStmtClose::new(prepared.id));
+            if !self.pipelines {
+                self.flush().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a statement of the pool's own ahead of the next command, in the same write where that is possible.
+    /// Its reply is read on the way to the next one; if it is an error, the connection is given up.
+    pub async fn send_ahead(&mut self, sql: &str) -> Result<()> {
+        self.send_command_ahead(Command::COM_QUERY, sql).await
+    }
+
+    pub async fn send_command_ahead(&mut self, command: Command, argument: &str) -> Result<()> {
+        if command == Command::COM_RESET_CONNECTION {
+            self.decoder.prepared.clear();
+            self.decoder.status = Status::default();
+        }
+        self.queue(command, argument, Awaited::Own);
+        if self.pipelines { Ok(()) } else { self.settle().await }
+    }
+
+    /// Undoes [`Status::is_guarded`] ahead of a statement that must commit by itself.
+    pub async fn restore_autocommit(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.status_mut().is_guarded) {
+            self.send_ahead("SET autocommit=1").await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a round trip, which also brings the session's flags up to date.
+    pub async fn ping(&mut self) -> Result<()> {
+        self.send_command_ahead(Command::COM_PING, "").await?;
+        self.settle().await
+    }
+
+    /// Sends what is queued and reads every reply that is due. Returns the first error in them.
+    pub async fn settle(&mut self) -> Result<()> {
+        let mut result = Ok(());
+        while self.is_busy() {
+            match self.next_event().await? {
+                Some(Event::Failed(error)) => result = result.and(Err(error)),
+                _ => continue,
+            }
+        }
+        result
+    }
+
+    pub async fn query(&mut self, sql: &str) -> Result<Reply> {
+        self.queue_query(sql);
+        self.reply(u64::MAX).await
+    }
+
+    /// Sends what is queued and reads the next reply, decoding at most `keep` rows.
+    pub fn reply(&mut self, keep: u64) -> impl Future<Output = Result<Reply>> {
+        self.read_reply(keep, |reply, row| reply.rows.push(row))
+    }
+
+    /// As [`Self::reply`], with the rows in `sink` and not in the reply.
+    pub fn reply_into(&mut self, sink: &mut dyn RowSink) -> impl Future<Output = Result<Reply>> {
+        sink.clear();
+        self.read_reply(u64::MAX, |reply, row| {
+            if reply.set_ends.is_empty() {
+                sink.push(row);
+            }
+        })
+    }
+
+    async fn read_reply(&mut self, keep: u64, mut take: impl FnMut(&mut Reply, Row)) -> Result<Reply> {
+        let mut reply = Reply::default();
+        loop {
+            match self.next_event().await? {
+                Some(Event::Row) => {
+                    if reply.row_count < keep {
+                        take(&mut reply, self.row()?);
+                    }
+                    reply.row_count += 1;
+                    reply.bytes += self.framing.packet().len();
+                }
+                Some(Event::SetEnd) => reply.set_ends.push(reply.rows.len()),
+                Some(Event::Done { outcome, ends_set }) => {
+                    return Ok(Reply { outcome, ends_with_set: ends_set, ..reply });
+                }
+                Some(Event::Failed(error)) => return Err(error),
+                None => return Err(lost("no reply is due")),
+            }
+        }
+    }
+
+    /// Sends what is queued and reads on to the next event, or to `None` when no reply is due. Safe to cancel.
+    pub async fn next_event(&mut self) -> Result<Option<Event>> {
+        if self.framing.has_output() {
+            self.flush().await?;
+        }
+        loop {
+            match self.buffered_event()? {
+                None if self.is_busy() => {
+                    self.framing.fill(&mut self.transport).await.inspect_err(|_| self.is_broken = true)?;
+                }
+                event => return Ok(event),
+            }
+        }
+    }
+
+    /// The next event among the bytes that have arrived already.
+    pub fn buffered_event(&mut self) -> Result<Option<Event>> {
+        let mut decode = || {
+            while self.is_busy() && self.framing.advance()? {
+                let due = self.decoder.awaited.len();
+                let event = self.decoder.accept(self.framing.packet())?;
+                if self.decoder.awaited.len() < due {
+                    self.framing.end_reply();
+                }
+                if event.is_some() {
+                    return Ok(event);
+                }
+            }
+            Ok(None)
+        };
+        decode().inspect_err(|_| self.is_broken = true)
+    }
+
+    /// Decodes the row that the last [`Event::Row`] announced.
+    pub fn row(&mut self) -> Result<Row> {
+        self.decoder.row(self.framing.packet()).inspect_err(|_| self.is_broken = true)
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.framing.flush(&mut self.transport).await.inspect_err(|_| self.is_broken = true)
+    }
+}
+
+impl Drop for Connection {
+    /// Says goodbye, without which the server logs an aborted connection. A quiet socket always has room for it.
+    fn drop(&mut self) {
+        if !self.is_busy() && !self.is_broken && !self.framing.has_output() {
+            let quit = [1, 0, 0, 0, Command::COM_QUIT as u8];
+            let _ = Pin::new(&mut self.transport).poll_write(&mut Context::from_waker(Waker::noop()), &quit);
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Makes sense of reply packets, one at a time and in the order of the commands. It does no I/O.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use lru::LruCache;
+use mysql_common::{
+    constants::{CapabilityFlags, MAX_PAYLOAD_LEN, StatusFlags},
+    io::ParseBuf,
+    packets::{
+        Column, CommonOkPacket, ErrPacket, OkPacket, OkPacketDeserializer, OkPacketKind, OldEofPacket,
+        ResultSetTerminator, StmtPacket,
+    },
+    proto::{Binary, Text},
+    row::{Row, RowDeserializer},
+    value::ServerSide,
+};
+
+use super::{
+    columns::{Columns, RawColumns},
+    malformed,
+    status::Status,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// The server's last words before it hangs up: shutdown, an aborted or killed connection, or an idle timeout.
+/// Proxies also pass on the client library's own 2006 and 2013.
+const FATAL_CODES: [u16; 12] = [1053, 1152, 1153, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 3169, 4031];
+
+/// The kind of reply that a command gets. A number is the key of a prepared statement.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Awaited {
+    /// To a command that the pool sent ahead. Nobody reads the reply, and an error ends the connection.
+    Own,
+    Text,
+    Prepare(u64),
+    Execute(u64),
+}
+
+/// What a finished statement reports.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Outcome {
+    pub affected_rows: u64,
+    pub last_insert_id: u64,
+    pub warnings: u16,
+}
+
+pub(crate) enum Event {
+    /// A row, which can be decoded until the next event is asked for.
+    Row,
+    /// The end of a result set that another result follows.
+    SetEnd,
+    /// The end of a reply, which may also be the end of a result set.
+    Done { outcome: Outcome, ends_set: bool },
+    /// The end of a reply in which the server rejected the statement. The connection lives.
+    Failed(Error),
+}
+
+pub(super) struct Prepared {
+    pub id: u32,
+    pub parameters: usize,
+    columns: Columns,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Start,
+    /// Packets to skip, then column definitions, then packets to skip again.
+    Definitions {
+        before: u32,
+        columns: u32,
+        after: u32,
+    },
+    Rows,
+}
+
+pub(super) struct Decoder {
+    pub awaited: VecDeque<Awaited>,
+    pub status: Status,
+    pub prepared: LruCache<u64, Prepared>,
+    capabilities: CapabilityFlags,
+    /// MariaDB leaves out the column definitions of a prepared statement while they are unchanged.
+    caches_columns: bool,
+    phase: Phase,
+    incoming: RawColumns,
+    text_columns: Columns,
+    columns: Arc<[Column]>,
+}
+
+impl Decoder {
+    pub fn new(capabilities: CapabilityFlags, caches_columns: bool) -> Self {
+        Self {
+            awaited: VecDeque::new(),
+            status: Status::default(),
+            prepared: LruCache::unbounded(),
+            capabilities,
+            caches_columns,
+            phase: Phase::Start,
+            incoming: RawColumns::default(),
+            text_columns: Columns::default(),
+            columns: Arc::default(),
+        }
+    }
+
+    /// An error means that the connection is beyond use.
+    pub fn accept(&mut self, packet: &[u8]) -> Result<Option<Event>> {
+        let awaited = *self.awaited.front().ok_or_else(|| malformed("a packet that nothing asked for"))?;
+        let event = match (self.phase, packet.first(), awaited) {
+            (_, None, _) => return Err(malformed("an empty packet")),
+            (_, Some(0xFF), _) => Some(self.fail(packet, awaited)?),
+            (Phase::Start, _, Awaited::Prepare(key)) => self.start_prepared(packet, key)?,
+            (Phase::Start, Some(0x00), _) => self.end_result::<CommonOkPacket>(packet, awaited, false)?,
+            (Phase::Start, ..) => self.start_set(packet, awaited)?,
+            (Phase::Definitions { before, columns, after }, ..) => {
+                let left = match (before, columns) {
+                    (1.., _) => (before - 1, columns, after),
+                    (0, 1..) => {
+                        self.incoming.push(packet);
+                        (0, columns - 1, after)
+                    }
+                    (0, 0) => (0, 0, after - 1),
+                };
+                self.expect_definitions(left, awaited)?
+            }
+            (Phase::Rows, Some(0xFE), _) if packet.len() < MAX_PAYLOAD_LEN => match self.end_markers() {
+                0 => self.end_result::<ResultSetTerminator>(packet, awaited, true)?,
+                _ => self.end_result::<OldEofPacket>(packet, awaited, true)?,
+            },
+            (Phase::Rows, ..) => Some(Event::Row),
+        };
+        if let Some(Event::Done { .. } | Event::Failed(_)) = event {
+            self.awaited.pop_front();
+            self.phase = Phase::Start;
+        }
+        Ok(event.filter(|_| awaited != Awaited::Own))
+    }
+
+    pub fn row(&self, packet: &[u8]) -> Result<Row> {
+        let (mut packet, columns) = (ParseBuf(packet), self.columns.clone());
+        match self.awaited.front() {
+            Some(Awaited::Execute(_)) => packet.parse::<RowDeserializer<ServerSide, Binary>>(columns).map(Into::into),
+            _ => packet.parse::<RowDeserializer<(), Text>>(columns).map(Into::into),
+        }
+        .map_err(malformed)
+    }
+
+    /// How many EOF packets follow a list of definitions.
+    fn end_markers(&self) -> u32 {
+        u32::from(!self.capabilities.contains(CapabilityFlags::CLIENT_DEPRECATE_EOF))
+    }
+
+    fn start_set(&mut self, packet: &[u8], awaited: Awaited) -> Result<Option<Event>> {
+        let mut packet = ParseBuf(packet);
+        // A request for a local file, which we never offer, also ends here.
+        let count = packet.checked_eat_lenenc_int().and_then(|count| u16::try_from(count).ok()).filter(|n| *n > 0);
+        let count = count.ok_or_else(|| malformed("no column count"))?;
+        if self.caches_columns && packet.checked_eat_u8() == Some(0) {
+            self.columns = self.columns_of(awaited)?.parsed.clone();
+            self.phase = Phase::Rows;
+            return if self.columns.len() == usize::from(count) {
+                Ok(None)
+            } else {
+                Err(malformed("columns are missing"))
+            };
+        }
+        self.expect_definitions((0, count.into(), self.end_markers()), awaited)
+    }
+
+    fn start_prepared(&mut self, packet: &[u8], key: u64) -> Result<Option<Event>> {
+        let head: StmtPacket = ParseBuf(packet).parse(()).map_err(malformed)?;
+        let (parameters, columns) = (u32::from(head.num_params()), u32::from(head.num_columns()));
+        let prepared =
+            Prepared { id: head.statement_id(), parameters: parameters as usize, columns: Columns::default() };
+        self.prepared.put(key, prepared);
+        self.status.has_warnings |= head.warning_count() > 0;
+        let markers = |count: u32| count.min(self.end_markers());
+        self.expect_definitions((parameters + markers(parameters), columns, markers(columns)), Awaited::Prepare(key))
+    }
+
+    fn expect_definitions(&mut self, left: (u32, u32, u32), awaited: Awaited) -> Result<Option<Event>> {
+        let (before, columns, after) = left;
+        if left != (0, 0, 0) {
+            self.phase = Phase::Definitions { before, columns, after };
+            return Ok(None);
+        }
+        let mut incoming = std::mem::take(&mut self.incoming);
+        let known = self.columns_of(awaited)?;
+        known.update(&mut incoming)?;
+        (self.columns, self.incoming, self.phase) = (known.parsed.clone(), incoming, Phase::Rows);
+        let is_prepare = matches!(awaited, Awaited::Prepare(_));
+        Ok(is_prepare.then_some(Event::Done { outcome: Outcome::default(), ends_set: false }))
+    }
+
+    fn columns_of(&mut self, awaited: Awaited) -> Result<&mut Columns> {
+        match awaited {
+            Awaited::Own | Awaited::Text => Ok(&mut self.text_columns),
+            Awaited::Prepare(key) | Awaited::Execute(key) => {
+                let prepared = self.prepared.peek_mut(&key).ok_or_else(|| malformed("rows of an unknown statement"))?;
+                Ok(&mut prepared.columns)
+            }
+        }
+    }
+
+    fn end_result<K: OkPacketKind>(
+        &mut self,
+        packet: &[u8],
+        awaited: Awaited,
+        ends_set: bool,
+    ) -> Result<Option<Event>> {
+        let ok: OkPacketDeserializer<'_, K> = ParseBuf(packet).parse(self.capabilities).map_err(malformed)?;
+        let ok: OkPacket<'_> = ok.into_inner();
+        self.status.observe(&ok, awaited == Awaited::Own);
+        self.phase = Phase::Start;
+        if ok.status_flags().contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS) {
+            return Ok(ends_set.then_some(Event::SetEnd));
+        }
+        let last_insert_id = ok.last_insert_id().unwrap_or(0);
+        let outcome = Outcome { affected_rows: ok.affected_rows(), last_insert_id, warnings: ok.warnings() };
+        Ok(Some(Event::Done { outcome, ends_set }))
+    }
+
+    fn fail(&mut self, packet: &[u8], awaited: Awaited) -> Result<Event> {
+        let error = server_error(packet, ErrorKind::Server);
+        self.status.doubtful = true;
+        self.incoming = RawColumns::default();
+        match error.code() {
+            _ if awaited == Awaited::Own => Err(error.explain(ErrorKind::ConnectionLost, "gave up the connection")),
+            Some(code) if !FATAL_CODES.contains(&code) => Ok(Event::Failed(error)),
+            _ => Err(server_error(packet, ErrorKind::ConnectionLost)),
+        }
+    }
+}
+
+pub(super) fn server_error(packet: &[u8], kind: ErrorKind) -> Error {
+    // An error that comes before the handshake has no SQLSTATE.
+    let has_state = packet.get(3) == Some(&b'#');
+    let format = if has_state { CapabilityFlags::CLIENT_PROTOCOL_41 } else { CapabilityFlags::empty() };
+    match ParseBuf(packet).parse(format) {
+        Ok(ErrPacket::Error(error)) => {
+            let sql_state = error.sql_state_ref().map(|state| state.as_str().into_owned());
+            Error::server(kind, error.error_code(), sql_state, &error.message_str())
+        }
+        _ => malformed("an unreadable error"),
+    }
+}
