@@ -123,7 +123,75 @@ fn a_request_knows_its_target_headers_and_peer() {
         Ok(response.json(&(request.path(), request.decoded_path(), target, request.header("X-A"), repeats, peer))?)
     });
     let mut client = Client::to(&server);
-    let reply = client.send("GET /a%20b+c?q=1 HTTP/1.1\r\nx-a: 1\r\nX-a: 2\r\n\r\n").reply();
+    let reply = client.send("GET /a%20b+c?q=1 HTTP/1.1\r\nHost: test\r\nx-a: 1\r\nX-a: 2\r\n\r\n").reply();
     let peer = client.0.get_ref().local_addr().unwrap();
     assert_eq!(reply.text(), format!(r#"["/a%20b+c","/a b+c","/a%20b+c?q=1","1",2,"{peer}"]"#));
+}
+
+#[test]
+fn a_json_number_is_the_one_that_was_sent() {
+    let server = serve(|request, response| Ok(response.json(&request.json::<Vec<f64>>()?)?));
+    let mut random = fastrand::Rng::with_seed(10);
+    let numbers: Vec<f64> = (0..1000).map(|_| random.f64() * 180.0).chain([39.926090240478516, 5e-324]).collect();
+    let sent = serde_json::to_string(&numbers).unwrap();
+    assert!(request(&server, "POST /", "", &sent).text() == sent);
+}
+
+#[test]
+fn the_bytes_of_a_field_in_another_encoding_are_reachable() {
+    let server = serve(|request, response| {
+        let sources = [request.query(), request.cookies(), request.form()?];
+        Ok(response.json(&sources.map(|fields| (fields.get("a"), fields.bytes("a"), fields.bytes(b"ok"))))?)
+    });
+    let headers = format!("{FORM}Cookie: a=%B2%E2; ok=1\r\n");
+    let reply = request(&server, "POST /?a=%B2%E2&ok=1", &headers, b"a=\xB2%E2&ok=1");
+    assert_eq!(reply.text(), format!("[{}]", [r#"["��",[178,226],[49]]"#; 3].join(",")));
+}
+
+#[derive(Deserialize, Serialize)]
+struct Paging {
+    page: u8,
+    offset: i64,
+    ratio: f64,
+    limit: Option<u32>,
+    code: String,
+    exact: bool,
+    unticked: bool,
+    archived: Option<bool>,
+    order: Option<Order>,
+    ids: Vec<u32>,
+    only: Vec<u32>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(tag = "by")]
+enum Filter {
+    Age { years: u8 },
+}
+
+#[derive(Deserialize, Serialize)]
+struct Listing {
+    #[serde(flatten)]
+    paging: Paging,
+    filter: Filter,
+}
+
+#[test]
+fn flattened_and_tagged_parts_are_read_as_the_rest() {
+    let server = serve(|request, response| Ok(response.json(&request.query().parse::<Listing>()?)?));
+    let rest = "offset=-3&ratio=1.5&limit=&code=2&exact=1&unticked=&archived=&order=&ids[]=1&ids[]=2&only=7&\
+                filter[by]=Age&filter[years]=30";
+    assert_eq!(
+        get(&server, &format!("/?page=2&{rest}")).text(),
+        r#"{"page":2,"offset":-3,"ratio":1.5,"limit":null,"code":"2","exact":true,"unticked":false,"archived":null,"#
+            .to_owned()
+            + r#""order":null,"ids":[1,2],"only":[7],"filter":{"by":"Age","years":30}}"#
+    );
+    for (query, complaint) in [
+        (format!("page=two&{rest}"), "field `page`: invalid type: string \"two\", expected u8\n"),
+        (format!("{rest}&page=300"), "field `page`: invalid value: integer `300`, expected u8\n"),
+        (format!("page=2&{rest}x"), "field `filter`: field `years`: invalid type: string \"30x\", expected u8\n"),
+    ] {
+        assert_eq!(get(&server, &format!("/?{query}")).brief(), (400, complaint));
+    }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use may_swoole_runtime as co;
 
-use super::params::{InputLimits, Syntax};
+use super::params::{InputLimits, Syntax, php_name};
 use crate::{Error, ErrorKind, Params, Result};
 
 /// A file that came with a multipart form. It is held in memory, within the limit on the body's size.
@@ -17,6 +17,8 @@ pub struct Upload {
     pub field: String,
     /// The file's name as the client gave it. It may hold `../`, so never use it as a path.
     pub name: String,
+    /// The same name as it was sent, for one that is not UTF-8.
+    pub name_bytes: Vec<u8>,
     /// The type that the client claims.
     pub content_type: Option<String>,
     /// The file's contents.
@@ -24,6 +26,11 @@ pub struct Upload {
 }
 
 impl Upload {
+    /// Whether it came as `field`, spelled as it was sent or as PHP would spell it.
+    pub(super) fn is_for(&self, field: &str) -> bool {
+        self.field == field || php_name(&self.field).is_some_and(|name| name == field.as_bytes())
+    }
+
     /// Writes the contents to `path`, replacing any file there. Suspends.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
@@ -40,12 +47,13 @@ pub(crate) struct Form {
 
 impl Form {
     /// A body of any other type is an empty form.
-    pub fn parse(content_type: &str, body: &Bytes, limits: InputLimits) -> Result<Self> {
-        let essence = content_type.split(';').next().unwrap_or_default().trim();
-        if essence.eq_ignore_ascii_case("application/x-www-form-urlencoded") {
+    pub fn parse(content_type: &[u8], body: &Bytes, limits: InputLimits) -> Result<Self> {
+        // As in PHP, which also takes a type that a client or a proxy has repeated after a comma.
+        let essence = content_type.split(|byte| b";, \t".contains(byte)).next().unwrap_or_default();
+        if essence.eq_ignore_ascii_case(b"application/x-www-form-urlencoded") {
             limits.check(Syntax::UrlEncoded, once(&body[..]), "form")?;
             Ok(Self { fields: Syntax::UrlEncoded.parse(once(&body[..])), uploads: Vec::new() })
-        } else if essence.eq_ignore_ascii_case("multipart/form-data") {
+        } else if essence.eq_ignore_ascii_case(b"multipart/form-data") {
             Self::parse_multipart(content_type, body, limits)
         } else {
             Ok(Self::default())
@@ -53,41 +61,31 @@ impl Form {
     }
 
     #[cfg(feature = "multipart")]
-    fn parse_multipart(content_type: &str, body: &Bytes, limits: InputLimits) -> Result<Self> {
-        let malformed = |error| Error::bad_request(format_args!("malformed multipart form: {error}"));
-        let boundary = multer::parse_boundary(content_type).map_err(malformed)?;
-        let source = futures_util::stream::iter([Ok::<_, std::convert::Infallible>(body.clone())]);
-        let mut parts = multer::Multipart::new(source, boundary);
-        // The whole body is at hand, so this never suspends.
-        co::wait(async {
-            let mut form = Self::default();
-            let mut count = 0;
-            while let Some(part) = parts.next_field().await.map_err(malformed)? {
-                count += 1;
-                limits.check_count(count, "form")?;
-                let field = part.name().unwrap_or_default().to_owned();
-                limits.check_depth(&field, "form")?;
-                let file_name = part.file_name().map(str::to_owned);
-                let disposition = part.headers().get(http::header::CONTENT_DISPOSITION);
-                // multer would pass such a file off as a text field.
-                if file_name.is_none() && disposition.is_some_and(|value| str::from_utf8(value.as_bytes()).is_err()) {
-                    return Err(Error::bad_request("the name of a file or field in the form is not UTF-8"));
-                }
-                let content_type = part.content_type().map(ToString::to_string);
-                let bytes = part.bytes().await.map_err(malformed)?;
-                match file_name {
-                    // A file input that was left empty.
-                    Some(name) if name.is_empty() && bytes.is_empty() => {}
-                    Some(name) => form.uploads.push(Upload { field, name, content_type, bytes }),
-                    None => _ = form.fields.insert(Syntax::UrlEncoded, &field, String::from_utf8_lossy(&bytes).into()),
-                }
+    fn parse_multipart(content_type: &[u8], body: &Bytes, limits: InputLimits) -> Result<Self> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let (mut fields, mut uploads) = (super::params::Fields::default(), Vec::new());
+        for (part, count) in super::multipart::Parts::new(content_type, body)?.zip(1..) {
+            let part = part?;
+            limits.check_count(count, "form")?;
+            limits.check_depth(&part.name, "form")?;
+            match part.file_name {
+                // A file input that was left empty.
+                Some(name) if name.is_empty() && part.data.is_empty() => {}
+                Some(name) => uploads.push(Upload {
+                    field: text(&part.name),
+                    name: text(&name),
+                    name_bytes: name,
+                    content_type: part.content_type.as_deref().map(text),
+                    bytes: body.slice_ref(part.data),
+                }),
+                None => fields.insert(Syntax::UrlEncoded, &part.name, part.data.to_vec()),
             }
-            Ok(form)
-        })?
+        }
+        Ok(Self { fields: fields.into(), uploads })
     }
 
     #[cfg(not(feature = "multipart"))]
-    fn parse_multipart(_: &str, _: &Bytes, _: InputLimits) -> Result<Self> {
+    fn parse_multipart(_: &[u8], _: &Bytes, _: InputLimits) -> Result<Self> {
         Err(Error::bad_request("this server was built without the `multipart` feature"))
     }
 }

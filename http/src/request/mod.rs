@@ -1,6 +1,8 @@
 //! A request, and the parsing of its query, cookies and form.
 
 mod form;
+#[cfg(feature = "multipart")]
+mod multipart;
 mod params;
 
 use std::borrow::Cow;
@@ -38,6 +40,8 @@ pub struct Request {
     version: Version,
     headers: HeaderMap,
     body: Bytes,
+    /// Holds the body's claim on the memory budget.
+    _extensions: http::Extensions,
     source: Arc<Source>,
     // Boxed, because a request is moved several times and most use none of these.
     query: OnceLock<Box<Params>>,
@@ -48,9 +52,9 @@ pub struct Request {
 impl Request {
     /// `head` must have passed [`check_fields`].
     pub(crate) fn new(head: Parts, body: Bytes, source: Arc<Source>) -> Self {
-        let Parts { method, uri, version, headers, .. } = head;
+        let Parts { method, uri, version, headers, extensions, .. } = head;
         let (query, cookies, form) = Default::default();
-        Self { method, uri, version, headers, body, source, query, cookies, form }
+        Self { method, uri, version, headers, body, _extensions: extensions, source, query, cookies, form }
     }
 
     /// The method. It compares with text: `request.method() == "POST"`.
@@ -127,7 +131,7 @@ impl Request {
 
     /// The last file that was sent as `field`. Fails as [`form`](Self::form) does.
     pub fn file(&self, field: &str) -> Result<Option<&Upload>> {
-        Ok(self.files()?.iter().rfind(|upload| upload.field == field))
+        Ok(self.files()?.iter().rfind(|upload| upload.is_for(field)))
     }
 
     /// The server that took this request.
@@ -145,7 +149,8 @@ impl Request {
             return Ok(form);
         }
         let may_have_form = matches!(self.method, Method::POST | Method::PUT | Method::PATCH | Method::DELETE);
-        let content_type = self.header(CONTENT_TYPE.as_str()).filter(|_| may_have_form).unwrap_or_default();
+        let content_type =
+            self.headers().get(CONTENT_TYPE).filter(|_| may_have_form).map_or_default(HeaderValue::as_bytes);
         let form = Form::parse(content_type, &self.body, self.source.input_limits)?;
         Ok(self.form.get_or_init(|| Box::new(form)))
     }

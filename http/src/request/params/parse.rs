@@ -1,11 +1,10 @@
 //! PHP's rules for splitting input into fields and for reading the brackets in their names.
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
-use indexmap::map::Entry;
 use percent_encoding::percent_decode;
 
-use super::{Param, Params, integer_key};
+use super::{Entries, Entry, Nested, Param, Params, integer_key};
 use crate::{Error, Result};
 
 /// Bounds on what one query string, form or set of cookies may hold.
@@ -23,8 +22,9 @@ impl InputLimits {
         Ok(())
     }
 
-    pub fn check_depth(self, name: &str, source: &str) -> Result<()> {
-        if Name::parse(name).is_some_and(|name| name.keys().nth(self.depth).is_some()) {
+    pub fn check_depth(self, name: &[u8], source: &str) -> Result<()> {
+        let first = split_name(name).and_then(|(_, brackets)| split_key(brackets));
+        if std::iter::successors(first, |(_, rest)| split_key(rest)).nth(self.depth).is_some() {
             let depth = self.depth;
             return Err(Error::bad_request(format_args!("a name nested more than {depth} deep in the {source}")));
         }
@@ -53,11 +53,11 @@ pub(crate) enum Syntax {
 impl Syntax {
     /// Parses input that has passed [`InputLimits::check`].
     pub fn parse<'a>(self, inputs: impl Iterator<Item = &'a [u8]>) -> Params {
-        let mut params = Params::default();
+        let mut fields = Fields::default();
         for (name, value) in inputs.flat_map(|input| self.pairs(input)) {
-            params.insert(self, &self.decode_name(name), self.decode(value));
+            fields.insert(self, &self.decode_name(name), self.decode(value));
         }
-        params
+        fields.into()
     }
 
     fn pairs(self, input: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -70,89 +70,115 @@ impl Syntax {
         )
     }
 
-    fn decode_name(self, name: &[u8]) -> Cow<'_, str> {
+    fn decode_name(self, name: &[u8]) -> Vec<u8> {
         match self {
-            Self::UrlEncoded => self.decode(name).into(),
-            Self::Cookie => String::from_utf8_lossy(name),
+            Self::UrlEncoded => self.decode(name),
+            Self::Cookie => name.to_vec(),
         }
     }
 
-    fn decode(self, text: &[u8]) -> String {
+    fn decode(self, text: &[u8]) -> Vec<u8> {
+        let decode = |text| std::borrow::Cow::from(percent_decode(text)).into_owned();
         if self == Self::UrlEncoded && text.contains(&b'+') {
             let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-            return percent_decode(&spaced).decode_utf8_lossy().into_owned();
+            return decode(&spaced);
         }
-        percent_decode(text).decode_utf8_lossy().into_owned()
+        decode(text)
     }
 }
 
-/// A field's name, split at its first bracket.
-struct Name<'a> {
-    base: String,
-    brackets: &'a str,
+/// A name as PHP spells it before its first bracket, and the brackets. `None` for a name that PHP drops.
+fn split_name(name: &[u8]) -> Option<(Vec<u8>, &[u8])> {
+    let name = name.split(|&byte| byte == 0).next()?;
+    let name = &name[name.iter().position(|&byte| byte != b' ')?..];
+    if name.starts_with(b"[") {
+        return None;
+    }
+    let open = name.iter().position(|&byte| byte == b'[').filter(|&open| name[open..].contains(&b']'));
+    let (base, brackets) = name.split_at(open.unwrap_or(name.len()));
+    let base: Vec<u8> = base.iter().map(|&byte| if b" .[".contains(&byte) { b'_' } else { byte }).collect();
+    // Browsers vouch for cookies with these prefixes, so mangling must not be able to forge one.
+    let forged = [&b"__Host-"[..], b"__Secure-"].iter().any(|mark| base.starts_with(mark) && !name.starts_with(mark));
+    (!forged).then_some((base, brackets))
 }
 
-impl<'a> Name<'a> {
-    /// `None` for a name that PHP drops.
-    fn parse(name: &'a str) -> Option<Self> {
-        let name = name.split('\0').next()?.trim_start_matches(' ');
-        if name.is_empty() || name.starts_with('[') {
-            return None;
-        }
-        let open = name.find('[').filter(|&open| name[open..].contains(']'));
-        let (base, brackets) = name.split_at(open.unwrap_or(name.len()));
-        let base = base.replace([' ', '.', '['], "_");
-        // Browsers vouch for cookies with these prefixes, so mangling must not be able to forge one.
-        let forged = ["__Host-", "__Secure-"].iter().any(|mark| base.starts_with(mark) && !name.starts_with(mark));
-        (!forged).then_some(Self { base, brackets })
-    }
-
-    /// The key in each pair of brackets; `None` for `[]`.
-    fn keys(&self) -> impl Iterator<Item = Option<&'a str>> + use<'a> {
-        let mut rest = self.brackets;
-        std::iter::from_fn(move || {
-            let (key, after) = rest.strip_prefix('[')?.split_once(']')?;
-            rest = after;
-            Some((!matches!(key.as_bytes(), [] | [b' ' | b'\t'..=b'\r'])).then_some(key))
-        })
-    }
+/// A field's name as PHP spells it.
+pub(crate) fn php_name(name: &str) -> Option<Vec<u8>> {
+    split_name(name.as_bytes()).map(|(base, brackets)| [&base, brackets].concat())
 }
 
-impl Params {
+/// The key in the first pair of brackets, which is `None` for `[]`, and what follows the pair.
+fn split_key(brackets: &[u8]) -> Option<(Option<&[u8]>, &[u8])> {
+    let inside = brackets.strip_prefix(b"[")?;
+    let (key, rest) = inside.split_at(inside.iter().position(|&byte| byte == b']')?);
+    Some(((!matches!(key, [] | [b' ' | b'\t'..=b'\r'])).then_some(key), &rest[1..]))
+}
+
+/// Builds one level of an array.
+#[derive(Default)]
+pub(crate) struct Fields {
+    entries: Entries,
+    /// `name[]` takes the integer key after this one.
+    highest_index: Option<i64>,
+}
+
+impl Fields {
     /// Adds one field under its decoded name. The last duplicate wins, but among plain cookies the first.
-    pub(crate) fn insert(&mut self, syntax: Syntax, name: &str, value: String) -> Option<()> {
-        let name = Name::parse(name)?;
-        if syntax == Syntax::Cookie && name.brackets.is_empty() && self.entries.contains_key(&name.base) {
-            return None;
+    pub fn insert(&mut self, syntax: Syntax, name: &[u8], value: Vec<u8>) {
+        let Some((base, brackets)) = split_name(name) else { return };
+        if !brackets.is_empty() {
+            self.nest(base, Nested { field: Arc::new((brackets.into(), value.into())), used: 0 });
+        } else if syntax != Syntax::Cookie || !self.entries.contains_key(&*base) {
+            self.set(base, value);
         }
-        let keys = name.keys();
-        let mut entry = self.entry(Some(name.base))?;
-        for key in keys {
-            entry = entry.or_insert(Param::Text(String::new())).make_array().entry(key.map(str::to_owned))?;
-        }
-        entry.insert_entry(Param::Text(value));
-        Some(())
     }
 
-    /// The place for `key`, or for the next index. `None` when the indexes have run out.
-    fn entry(&mut self, key: Option<String>) -> Option<Entry<'_, String, Param>> {
-        let key = match key {
-            Some(key) => key,
-            None => self.highest_index.map_or(Some(0), |highest| highest.checked_add(1))?.to_string(),
-        };
-        self.highest_index = self.highest_index.max(integer_key(&key));
-        Some(self.entries.entry(key))
-    }
-}
-
-impl Param {
-    fn make_array(&mut self) -> &mut Params {
-        match self {
-            Self::Array(array) => array,
-            Self::Text(_) => {
-                *self = Self::Array(Params::default());
-                self.make_array()
+    /// The level that the next pair of brackets of each field names.
+    pub(super) fn nested(fields: &[Nested]) -> Entries {
+        let mut level = Self { entries: Entries::with_capacity(1), highest_index: None };
+        for Nested { field, used } in fields {
+            let (brackets, value) = &**field;
+            let Some((key, rest)) = split_key(&brackets[*used..]) else { continue };
+            let Some(key) = key.map(<[u8]>::to_vec).or_else(|| level.next_index()) else { continue };
+            level.highest_index = level.highest_index.max(integer_key(&key));
+            match split_key(rest) {
+                Some(_) => level.nest(key, Nested { field: field.clone(), used: brackets.len() - rest.len() }),
+                None => level.set(key, value.to_vec()),
             }
         }
+        level.entries
+    }
+
+    /// `None` when the indexes have run out.
+    fn next_index(&self) -> Option<Vec<u8>> {
+        Some(self.highest_index.map_or(Some(0), |highest| highest.checked_add(1))?.to_string().into())
+    }
+
+    fn set(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        match String::from_utf8(value) {
+            Ok(text) => self.replace(key, Param::Text(text), None),
+            Err(error) => {
+                let text = String::from_utf8_lossy(error.as_bytes()).into();
+                self.replace(key, Param::Text(text), Some(error.into_bytes().into()));
+            }
+        }
+    }
+
+    fn nest(&mut self, key: Vec<u8>, field: Nested) {
+        match self.entries.get_mut(&*key) {
+            Some(Entry { param: Param::Array(array), .. }) => array.unread.push(field),
+            _ => self.replace(key, Param::Array(Params { entries: Default::default(), unread: vec![field] }), None),
+        }
+    }
+
+    fn replace(&mut self, key: Vec<u8>, param: Param, raw_value: Option<Box<[u8]>>) {
+        let lossy_name = str::from_utf8(&key).is_err().then(|| String::from_utf8_lossy(&key).into());
+        self.entries.insert(key.into(), Entry { param, lossy_name, raw_value });
+    }
+}
+
+impl From<Fields> for Params {
+    fn from(fields: Fields) -> Self {
+        Self { entries: Box::new(fields.entries).into(), unread: Vec::new() }
     }
 }
