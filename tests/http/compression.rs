@@ -49,7 +49,22 @@ fn short_binary_and_encoded_bodies_are_left_alone() {
     assert_eq!(length(repeater(), "/1000"), 1000);
     assert!(length(repeater().compression_min_length(20).compression_level(9), "/1000") < 100);
     assert_eq!(length(repeater().compression(false), "/2000"), 2000);
-    for header in ["content-type=image/png", "content-encoding=zstd", "cache-control=no-transform"] {
+    for header in ["content-type=image/png", "content-encoding=zstd", "cache-control=no-transform", "content-digest=x"]
+    {
         assert_eq!(length(repeater(), &format!("/2000?{header}")), 2000);
+    }
+}
+
+#[test]
+fn a_compressed_reply_promises_no_exact_bytes() {
+    let server = repeater().spawn().unwrap();
+    for (accepted, tag, sent, ranges) in [
+        ("gzip", "\"1\"", "W/\"1\"", None),
+        ("gzip", "W/\"1\"", "W/\"1\"", None),
+        ("identity", "\"1\"", "\"1\"", Some("bytes")),
+    ] {
+        let line = format!("GET /2000?etag={tag}&accept-ranges=bytes");
+        let reply = request(&server, &line, &format!("Accept-Encoding: {accepted}\r\n"), "");
+        assert_eq!((reply.header("etag"), reply.header("accept-ranges")), (Some(sent), ranges));
     }
 }

@@ -157,3 +157,16 @@ fn sendfile_sends_a_file_or_part_of_it() {
         assert_eq!(get(&server, target).brief(), (404, "File"));
     }
 }
+
+#[test]
+fn headers_redirects_and_cookies_may_hold_any_text() {
+    let server = serve(|_, response| {
+        response.header("Content-Disposition", "attachment; filename=\"报表.csv\"")?.header_values("X-A", ["é"])?;
+        Ok(response.cookie(Cookie::raw("名", "值").path("/报表"))?.redirect("/报表?q=é")?)
+    });
+    let reply = get(&server, "/");
+    assert_eq!(
+        ["content-disposition", "x-a", "set-cookie", "location"].map(|name| reply.header(name).unwrap_or("none")),
+        ["attachment; filename=\"报表.csv\"", "é", "名=值; Path=/报表", "/报表?q=é"]
+    );
+}

@@ -2,8 +2,9 @@
 
 use std::io::{self, Read};
 
-use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, VARY};
+use http::header::{ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, ETAG, VARY};
 use http::{HeaderName, HeaderValue};
+use memchr::memmem;
 
 use super::body::{Body, Reply};
 
@@ -11,6 +12,14 @@ use super::body::{Body, Reply};
 const INLINE_LIMIT: usize = 128 * 1024;
 /// Brotli's window is 2 to this power.
 const BROTLI_WINDOW: u32 = 18;
+/// Headers that compression would make untrue.
+static ABOUT_THE_BYTES: [HeaderName; 5] = [
+    CONTENT_ENCODING,
+    CONTENT_RANGE,
+    HeaderName::from_static("content-digest"),
+    HeaderName::from_static("content-md5"),
+    HeaderName::from_static("repr-digest"),
+];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Compression {
@@ -76,13 +85,14 @@ impl Coding {
 
 impl Compression {
     pub fn applies_to(&self, reply: &Reply) -> bool {
-        let text = |name: HeaderName| reply.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
+        let has = |name: HeaderName, mark: &str| {
+            reply.headers().get_all(name).iter().any(|line| memmem::find(line.as_bytes(), mark.as_bytes()).is_some())
+        };
         self.enabled
             && matches!(reply.body(), Body::Full(body) if body.len() >= self.min_length.max(1))
-            && ["text/", "json", "xml", "javascript", "wasm"].iter().any(|mark| text(CONTENT_TYPE).contains(mark))
-            && !reply.headers().contains_key(CONTENT_ENCODING)
-            && !reply.headers().contains_key(CONTENT_RANGE)
-            && !text(CACHE_CONTROL).contains("no-transform")
+            && ["text/", "json", "xml", "javascript", "wasm"].iter().any(|mark| has(CONTENT_TYPE, mark))
+            && !ABOUT_THE_BYTES.iter().any(|name| reply.headers().contains_key(name))
+            && !has(CACHE_CONTROL, "no-transform")
     }
 
     pub async fn compress(self, mut reply: Reply, accepted: Option<HeaderValue>) -> Reply {
@@ -95,6 +105,13 @@ impl Compression {
             if length <= INLINE_LIMIT { encode() } else { tokio::task::spawn_blocking(encode).await.ok().flatten() };
         if let Some(encoded) = encoded.filter(|encoded| encoded.len() < length) {
             reply.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
+            // A strong tag and ranges promise the very bytes that the handler wrote.
+            reply.headers_mut().remove(ACCEPT_RANGES);
+            if let Some(tag) = reply.headers_mut().get_mut(ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"))
+                && let Ok(weak) = HeaderValue::from_bytes(&[b"W/", tag.as_bytes()].concat())
+            {
+                *tag = weak;
+            }
             *reply.body_mut() = Body::Full(encoded.into());
         }
         reply

@@ -101,6 +101,6 @@ impl Cookie {
         if cookie.value().is_empty() {
             cookie.make_removal();
         }
-        HeaderValue::try_from(cookie.to_string()).map_err(Error::invalid_reply)
+        HeaderValue::from_bytes(cookie.to_string().as_bytes()).map_err(Error::invalid_reply)
     }
 }

@@ -198,7 +198,7 @@ fn header_name(name: &str) -> Result<HeaderName> {
 }
 
 fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue> {
-    HeaderValue::from_str(value).map_err(|_| {
+    HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
         Error::invalid_reply(format_args!("the value of header `{name}` holds CR, LF or another control character"))
     })
 }

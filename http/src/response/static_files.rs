@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use http::header::{
-    ACCEPT_RANGES, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE,
+    ACCEPT_RANGES, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE,
+    IF_UNMODIFIED_SINCE, LAST_MODIFIED, RANGE,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method, StatusCode};
@@ -42,7 +43,7 @@ impl StaticFiles {
         let path = root.join(relative);
         let serve = |path: &Path| {
             match open_file(&resolve_within(root, path)?) {
-                Ok((file, metadata)) => file_reply(&head.headers, path, file, &metadata),
+                Ok((file, metadata)) => file_reply(head, path, file, &metadata),
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => None,
                 // The handler would answer 404, which a cache may keep.
                 Err(error) => {
@@ -76,7 +77,14 @@ fn resolve_within(root: &Path, path: &Path) -> Option<PathBuf> {
     Some(real)
 }
 
-fn file_reply(request: &HeaderMap, path: &Path, file: File, metadata: &Metadata) -> Option<Reply> {
+/// The entity tags on all lines of a header. `None` if there is no such line.
+fn listed_tags(request: &HeaderMap, name: HeaderName) -> Option<impl Iterator<Item = &[u8]>> {
+    let lines = request.contains_key(&name).then(|| request.get_all(name))?;
+    Some(lines.into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii))
+}
+
+fn file_reply(head: &Parts, path: &Path, file: File, metadata: &Metadata) -> Option<Reply> {
+    let request = &head.headers;
     let asked = |name: HeaderName| request.get(name).and_then(|value| value.to_str().ok());
     let size = metadata.len();
     let modified = metadata.modified().ok()?.clamp(UNIX_EPOCH, std::time::SystemTime::now());
@@ -87,11 +95,18 @@ fn file_reply(request: &HeaderMap, path: &Path, file: File, metadata: &Metadata)
     let modified = HttpDate::from(modified);
     let reply = http::Response::builder().header(LAST_MODIFIED, modified.to_string()).header(ETAG, &etag);
 
-    let is_fresh = match asked(IF_NONE_MATCH) {
-        Some(tags) => tags == "*" || tags.contains(&etag),
-        None => {
-            asked(IF_MODIFIED_SINCE).is_some_and(|since| since.parse::<HttpDate>().is_ok_and(|since| modified <= since))
-        }
+    // In the order of RFC 9110, section 13.2.2.
+    let date = |name| asked(name).and_then(|date| date.parse::<HttpDate>().ok());
+    let is_expected = match listed_tags(request, IF_MATCH) {
+        Some(mut tags) => tags.any(|tag| tag == b"*" || tag == etag.as_bytes()),
+        None => date(IF_UNMODIFIED_SINCE).is_none_or(|since| modified <= since),
+    };
+    if !is_expected {
+        return Some(text_reply(StatusCode::PRECONDITION_FAILED, "Precondition Failed"));
+    }
+    let is_fresh = match listed_tags(request, IF_NONE_MATCH) {
+        Some(mut tags) => tags.any(|tag| tag == b"*" || tag.strip_prefix(b"W/").unwrap_or(tag) == etag.as_bytes()),
+        None => date(IF_MODIFIED_SINCE).is_some_and(|since| modified <= since),
     };
     if is_fresh {
         return reply.status(StatusCode::NOT_MODIFIED).body(Body::EMPTY).ok();
@@ -100,7 +115,8 @@ fn file_reply(request: &HeaderMap, path: &Path, file: File, metadata: &Metadata)
     let reply = reply.header(CONTENT_TYPE, content_type_of(path)).header(ACCEPT_RANGES, "bytes");
     let is_same_file = asked(IF_RANGE).is_none_or(|known| known == etag || known == modified.to_string());
     // A range that is malformed, or one of several, is answered with the whole file.
-    let range = asked(RANGE).filter(|range| is_same_file && size > 0 && !range.contains(','));
+    let range =
+        asked(RANGE).filter(|range| head.method == Method::GET && is_same_file && size > 0 && !range.contains(','));
     let range = range.and_then(|range| http_range_header::parse_range_header(range).ok());
     let (reply, body) = match range.map(|range| range.validate(size)) {
         None => (reply, Body::file(file, 0, size).ok()?),
