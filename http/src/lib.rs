@@ -12,6 +12,7 @@
 //! # Ok::<(), may_swoole_http::Error>(())
 //! ```
 
+mod budget;
 mod builder;
 mod connection;
 mod error;

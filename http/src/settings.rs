@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use may_swoole_server::Result;
 use may_swoole_server::host::{MANY, check_counts, check_timeouts};
+use may_swoole_server::{Error, Result};
 
+use crate::budget;
 use crate::request::InputLimits;
 use crate::{HandlerResult, Request, Response};
 
@@ -18,6 +19,7 @@ pub(crate) struct Settings {
     pub max_concurrency: Option<usize>,
     pub worker_max_concurrency: Option<usize>,
     pub max_body_size: usize,
+    pub max_body_memory: Option<usize>,
     pub max_header_size: usize,
     pub max_headers: usize,
     pub input_limits: InputLimits,
@@ -41,6 +43,7 @@ impl Default for Settings {
             max_concurrency: None,
             worker_max_concurrency: None,
             max_body_size: 2 << 20,
+            max_body_memory: None,
             max_header_size: 64 << 10,
             max_headers: DEFAULT_MAX_HEADERS,
             input_limits: InputLimits { fields: 1000, depth: 64 },
@@ -60,6 +63,14 @@ impl Default for Settings {
 }
 
 impl Settings {
+    fn least_body_memory(&self) -> usize {
+        self.max_body_size.saturating_mul(budget::LEAST_BODIES)
+    }
+
+    pub fn body_memory(&self) -> usize {
+        self.max_body_memory.unwrap_or(self.least_body_memory().max(budget::DEFAULT_SIZE))
+    }
+
     pub fn validate(&self) -> Result<()> {
         let counts = [
             ("max_concurrency", self.max_concurrency.unwrap_or(1), 1..=MANY),
@@ -74,6 +85,10 @@ impl Settings {
             ("push_buffer_size", self.websocket.buffer_size, 1..=MANY),
         ];
         check_counts(counts)?;
+        if self.body_memory() < self.least_body_memory() {
+            let times = budget::LEAST_BODIES;
+            return Err(Error::start(format_args!("max_body_memory must be at least {times} times max_body_size")));
+        }
         let timeouts = [
             ("request_timeout", Some(self.request_timeout)),
             ("send_timeout", Some(self.send_timeout)),

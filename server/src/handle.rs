@@ -24,6 +24,26 @@ impl fmt::Display for ConnectionId {
     }
 }
 
+impl From<u64> for ConnectionId {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<ConnectionId> for u64 {
+    fn from(id: ConnectionId) -> Self {
+        id.0
+    }
+}
+
+impl std::str::FromStr for ConnectionId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
 /// The steps of a server's life, in order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Phase {

@@ -6,6 +6,7 @@ mod error;
 mod handle;
 #[doc(hidden)]
 pub mod host;
+mod idle;
 mod listener;
 mod port;
 mod run;

@@ -4,14 +4,14 @@ use crate::support::*;
 
 #[test]
 fn too_many_or_too_large_headers_get_a_431() {
-    let headers = |count| (1..count).map(|n| format!("H{n}: v\r\n")).collect::<String>();
+    let headers = |count| (2..count).map(|n| format!("H{n}: v\r\n")).collect::<String>();
     for (server, limit) in [(server(), 100), (server().max_headers(20), 20), (server().max_headers(200), 200)] {
         let server = server.spawn().unwrap();
         assert_eq!(request(&server, "POST /", &headers(limit), "").status, 200);
         assert_eq!(request(&server, "POST /", &headers(limit + 1), "").status, 431);
     }
     let server = server().spawn().unwrap();
-    let unfinished = |size| format!("GET / HTTP/1.1\r\nBig: {}", "x".repeat(size));
+    let unfinished = |size| format!("GET / HTTP/1.1\r\nHost: test\r\nBig: {}", "x".repeat(size));
     assert_eq!(Client::to(&server).send(unfinished(60 << 10)).send("\r\n\r\n").reply().status, 200);
     assert_eq!(Client::to(&server).send(unfinished(65 << 10)).reply().status, 431);
 }
@@ -22,7 +22,8 @@ fn a_large_body_gets_a_413() {
     assert_eq!(request(&server, "POST /", "", vec![0; 2 << 20]).status, 200);
     for expect in ["", "Expect: 100-continue\r\n"] {
         let mut client = Client::to(&server);
-        let reply = client.send(format!("POST / HTTP/1.1\r\n{expect}Content-Length: 2097153\r\n\r\n")).reply();
+        let reply =
+            client.send(format!("POST / HTTP/1.1\r\nHost: test\r\n{expect}Content-Length: 2097153\r\n\r\n")).reply();
         assert_eq!(reply.brief(), (413, "the body is larger than 2097152 bytes\n"));
         assert_eq!(client.rest(), "");
     }
@@ -31,7 +32,7 @@ fn a_large_body_gets_a_413() {
 #[test]
 fn a_chunked_body_is_refused_as_it_passes_the_limit() {
     let server = server().max_body_size(10).spawn().unwrap();
-    let unfinished = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nabcdef\r\n5\r\nghijk\r\n";
+    let unfinished = "POST / HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nabcdef\r\n5\r\nghijk\r\n";
     assert_eq!(Client::to(&server).send(unfinished).reply().status, 413);
 }
 
@@ -67,11 +68,11 @@ fn too_many_or_too_deep_fields_get_a_400() {
 fn a_slow_request_gets_a_408_however_it_trickles() {
     let server = server().request_timeout(ms(2000)).spawn().unwrap();
     let mut slow_body = Client::to(&server);
-    assert_eq!(slow_body.send("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nabc").reply().status, 408);
+    assert_eq!(slow_body.send("POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\nabc").reply().status, 408);
     assert_eq!(Client::to(&server).rest(), "", "a connection that never speaks is closed");
 
     let mut trickler = Client::to(&server);
-    trickler.send("GET / HTTP/1.1\r\nSlow: ");
+    trickler.send("GET / HTTP/1.1\r\nHost: test\r\nSlow: ");
     let mut stream = trickler.0.get_ref().try_clone().unwrap();
     std::thread::spawn(move || {
         while std::io::Write::write_all(&mut stream, b"x").is_ok() {
@@ -143,13 +144,43 @@ fn past_worker_max_concurrency_requests_wait() {
 }
 
 #[test]
-fn past_max_connections_a_connection_is_closed() {
-    let server = server().max_connections(1).spawn().unwrap();
+fn past_max_connections_a_connection_is_closed_if_none_is_idle() {
+    let gate = Gate::new();
+    let server = server().max_connections(1).on_request(gate.handler()).spawn().unwrap();
     let mut first = Client::to(&server);
-    first.get("/");
+    first.ask("/held");
+    eventually(|| server.stats().concurrency == 1);
     assert_eq!(Client::to(&server).rest(), "");
     assert_eq!(server.stats().abort_count, 1);
-    drop(first);
-    eventually(|| server.stats().connection_num == 0);
-    assert_eq!(get(&server, "/").status, 200);
+    gate.open();
+    assert_eq!(first.reply().status, 200);
+}
+
+#[test]
+fn at_max_connections_the_longest_idle_makes_room() {
+    let gate = Gate::new();
+    let server = server().max_connections(4).on_request(gate.handler()).spawn().unwrap();
+    let [mut busy, mut first, mut second, mut third] = std::array::from_fn(|_| Client::to(&server));
+    busy.ask("/held");
+    for client in [&mut third, &mut second, &mut first] {
+        client.get("/");
+    }
+    let mut newcomer = Client::to(&server);
+    assert_eq!((newcomer.get("/").status, third.rest().as_str()), (200, ""));
+    eventually(|| server.stats().connection_num == 4);
+    second.get("/");
+    // The worker notes that `second` is idle again before it serves another.
+    newcomer.get("/");
+    assert_eq!((get(&server, "/").status, first.rest().as_str()), (200, ""));
+    gate.open();
+    assert_eq!([busy.reply().status, second.get("/").status, newcomer.get("/").status], [200; 3]);
+    assert_eq!(server.stats().abort_count, 0);
+}
+
+#[test]
+fn a_connection_that_never_speaks_makes_room_too() {
+    let server = server().max_connections(1).request_timeout(AGES * 10).spawn().unwrap();
+    let mut silent = Client::to(&server);
+    eventually(|| Client::to(&server).send("GET / HTTP/1.0\r\n\r\n").rest().ends_with("GET / "));
+    assert_eq!(silent.rest(), "");
 }

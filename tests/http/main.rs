@@ -8,6 +8,8 @@ mod curl;
 mod failures;
 mod fields;
 mod framing;
+#[cfg(feature = "http2")]
+mod http2;
 mod lifecycle;
 mod limits;
 #[cfg(feature = "multipart")]
@@ -18,8 +20,10 @@ mod responses;
 mod static_files;
 mod streaming;
 mod support;
+mod targets;
 #[cfg(all(feature = "http-tls", feature = "http2"))]
 mod tls;
+mod uploads;
 #[cfg(feature = "websocket")]
 mod websocket;
 #[cfg(feature = "pool")]

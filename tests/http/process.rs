@@ -121,7 +121,8 @@ fn sigterm_under_load_loses_no_request_that_a_handler_had_started() {
         let mut stream = BufReader::new(TcpStream::connect(address).ok()?);
         let mut answered = Vec::new();
         for id in (0..).map(|n| format!("{client}-{n}")) {
-            let sent = stream.get_mut().write_all(format!("GET /work?id={id} HTTP/1.1\r\n\r\n").as_bytes());
+            let sent =
+                stream.get_mut().write_all(format!("GET /work?id={id} HTTP/1.1\r\nHost: test\r\n\r\n").as_bytes());
             let mut reply = Vec::new();
             if sent.and_then(|()| stream.read_until(b'}', &mut reply)).is_err() || !reply.ends_with(b"}") {
                 break;
@@ -148,7 +149,9 @@ fn at_a_signal_the_running_request_gets_200_and_the_queued_one_503() {
         running.ask("/until-stop");
         assert_eq!(next_line(&mut server.output).unwrap(), "held");
         // The interim reply shows that the server has this request.
-        queued.send("POST /until-stop HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n").head();
+        queued
+            .send("POST /until-stop HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n")
+            .head();
         queued.send("x");
         server.stop(signal);
         assert_eq!(running.reply().status, 200);

@@ -199,9 +199,10 @@ pub fn get(server: &ServerHandle, target: &str) -> Reply {
     Client::to(server).get(target)
 }
 
-/// `headers` are whole lines, each with its CR LF.
+/// `headers` are whole lines, each with its CR LF. A `Host` is added if they have none.
 pub fn request(server: &ServerHandle, line: &str, headers: &str, body: impl AsRef<[u8]>) -> Reply {
-    let head = format!("{line} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n", body.as_ref().len());
+    let host = if headers.lines().any(|line| line.starts_with("Host:")) { "" } else { "Host: test\r\n" };
+    let head = format!("{line} HTTP/1.1\r\n{host}{headers}Content-Length: {}\r\n\r\n", body.as_ref().len());
     Client::to(server).send(head).send(body).reply()
 }
 

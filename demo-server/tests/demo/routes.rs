@@ -52,7 +52,7 @@ fn minihttp_refuses_bodies_that_it_cannot_read() {
     let demo = Demo::start("minihttp");
     for (header, status) in [("Content-Length: many", 400), ("Transfer-Encoding: chunked", 411)] {
         let mut client = demo.connect();
-        client.send_raw(&format!("POST /echo HTTP/1.1\r\n{header}\r\n\r\n{SMUGGLED}"));
+        client.send_raw(&format!("POST /echo HTTP/1.1\r\nHost: test\r\n{header}\r\n\r\n{SMUGGLED}"));
         assert_eq!([client.receive().0, client.receive().0], [status, 400]);
     }
     let mut client = demo.connect();

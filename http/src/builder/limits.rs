@@ -23,6 +23,14 @@ impl Server {
         self
     }
 
+    /// How much memory the request bodies and incoming WebSocket messages of this port may take together.
+    ///
+    /// An upload past it waits or gets a 503. The default is 256 MiB, or 4 times `max_body_size` if that is more.
+    pub fn max_body_memory(mut self, bytes: usize) -> Self {
+        self.settings.max_body_memory = Some(bytes);
+        self
+    }
+
     /// A request line and headers that are larger together get a 431. The default is 64 KiB.
     pub fn max_header_size(mut self, bytes: usize) -> Self {
         self.settings.max_header_size = bytes;

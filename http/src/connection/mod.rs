@@ -1,10 +1,12 @@
 //! One client's connection: a task on its worker, which holds a coroutine only while a handler runs.
 
+mod incoming;
 mod outgoing;
 mod protocol;
 mod service;
 mod socket;
 mod state;
+mod targets;
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -13,11 +15,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
-use may_swoole_server::host::Connection;
+use may_swoole_runtime::host::Throttle;
+use may_swoole_server::host::{Connection, Evictable};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep};
 
@@ -27,10 +30,13 @@ use self::protocol::HttpWorker;
 use self::service::respond;
 use self::socket::Socket;
 use self::state::{Busy, State, Wait};
+use self::targets::LenientTargets;
 use crate::settings::DEFAULT_MAX_HEADERS;
 
-/// How much of a streamed reply hyper may hold for one connection.
-const BUFFER_SIZE: usize = 256 * 1024;
+/// How much hyper may read at once, or hold of a streamed reply. After an upload, a connection keeps this much.
+const HTTP1_BUFFER: usize = 64 * 1024;
+#[cfg(feature = "http2")]
+const HTTP2_SEND_BUFFER: usize = 256 * 1024;
 
 const REQUEST_TIMEOUT: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -67,7 +73,10 @@ fn service_for(
     state: Arc<State>,
 ) -> impl Service<http::Request<Incoming>, Response = http::Response<Outgoing>, Error = Infallible, Future: Send + 'static>
 + Send {
-    service_fn(move |request| respond(Busy::begin(&state), request))
+    service_fn(move |request: http::Request<Incoming>| {
+        state.framing.note_head(request.body().size_hint().exact());
+        respond(Busy::begin(&state), request)
+    })
 }
 
 async fn serve_http1(transport: impl Transport, state: &Arc<State>) {
@@ -76,11 +85,12 @@ async fn serve_http1(transport: impl Transport, state: &Arc<State>) {
         let mut builder = http1::Builder::new();
         // Hyper's own header timeout would set a timer for every request; `drive` sets one only for slow ones.
         builder.header_read_timeout(None).half_close(true);
-        builder.max_header_size(settings.max_header_size).max_buf_size(settings.max_header_size.max(BUFFER_SIZE));
+        builder.max_header_size(settings.max_header_size).max_buf_size(settings.max_header_size.max(HTTP1_BUFFER));
         if settings.max_headers != DEFAULT_MAX_HEADERS {
             builder.max_headers(settings.max_headers);
         }
         let service = service_for(state.clone());
+        let transport = LenientTargets::new(transport, state.framing.clone());
         builder.serve_connection(TokioIo::new(transport), service).with_upgrades()
     };
     let outcome = drive(&mut connection, |connection| connection.graceful_shutdown(), state, State::http1_wait).await;
@@ -106,6 +116,10 @@ async fn serve_http1(transport: impl Transport, state: &Arc<State>) {
             _ = transport.write_all(REQUEST_TIMEOUT).await;
             _ = transport.shutdown().await;
         }
+        Ok(Err(error)) if error.is_parse() => {
+            static WARNINGS: Throttle = Throttle::new();
+            WARNINGS.warn(format_args!("refused a request from {}: {error}", state.source.remote_addr));
+        }
         _ => {}
     }
 }
@@ -115,7 +129,8 @@ async fn serve_http2(transport: impl Transport, state: &Arc<State>) {
     let service = service_for(state.clone());
     let mut connection = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new())
         .max_header_list_size(state.settings().max_header_size.try_into().unwrap_or(u32::MAX))
-        .max_send_buf_size(BUFFER_SIZE)
+        .max_send_buf_size(HTTP2_SEND_BUFFER)
+        .max_concurrent_streams(state::MAX_HANDLERS as u32)
         .serve_connection(TokioIo::new(transport), service);
     tokio::select! {
         _ = drive(&mut connection, |connection| connection.graceful_shutdown(), state, State::http2_wait) => {}
@@ -134,19 +149,28 @@ async fn drive<C: Future + Unpin>(
     let mut stopping = pin!(server.stopping());
     let (mut subscribed, mut closing) = (false, false);
     let mut timer: Option<(Wait, Pin<Box<Sleep>>)> = None;
+    let mut evictable = None;
     poll_fn(|cx| {
+        let evictable = evictable.get_or_insert_with(|| Evictable::new(server, cx.waker()));
         // A task's waker never changes, so one poll subscribes for good, and requests take no shared lock.
         if !std::mem::replace(&mut subscribed, true) {
             _ = stopping.as_mut().poll(cx);
         }
-        if !closing && server.is_stopping() {
+        if !closing && (server.is_stopping() || evictable.is_evicted()) {
             closing = true;
             close_gracefully(Pin::new(connection));
         }
         if let Poll::Ready(output) = Pin::new(&mut *connection).poll(cx) {
             return Poll::Ready(Ok(output));
         }
-        let Some(wait) = current_wait(state) else {
+        let wait = current_wait(state);
+        let idle_after = state.idle_after(wait);
+        // An HTTP/2 client has been told, and need not answer.
+        if evictable.is_evicted() && idle_after.is_some() {
+            return Poll::Ready(Err(Wait::Idle(0)));
+        }
+        evictable.note_idle(idle_after);
+        let Some(wait) = wait else {
             timer = None;
             return Poll::Pending;
         };

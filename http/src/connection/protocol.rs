@@ -8,6 +8,7 @@ use may_swoole_server::{Error, Result};
 use tokio::sync::Semaphore;
 
 use crate::ServerHandle;
+use crate::budget::Budget;
 use crate::settings::Settings;
 
 /// One HTTP port, on all workers.
@@ -15,6 +16,7 @@ pub(crate) struct Http {
     pub settings: Settings,
     /// Holds `max_concurrency` permits.
     pub admission: Option<Arc<Semaphore>>,
+    pub budget: Arc<Budget>,
     #[cfg(feature = "websocket")]
     pub websocket: Arc<crate::websocket::Endpoint>,
     /// The port was given settings that only a whole server can have.
@@ -24,6 +26,7 @@ pub(crate) struct Http {
 impl Http {
     pub fn new(settings: Settings, has_server_settings: bool) -> Self {
         Self {
+            budget: Arc::new(Budget::new(settings.body_memory())),
             admission: settings.max_concurrency.map(semaphore),
             #[cfg(feature = "websocket")]
             websocket: Arc::new(crate::websocket::Endpoint {

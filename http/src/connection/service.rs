@@ -1,36 +1,30 @@
 //! One request from its head to its reply: limits, body, static files, the handler's coroutine, and compression.
 
 use std::convert::Infallible;
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::{Bytes, BytesMut};
-use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, HOST};
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
-use hyper::body::{Body as _, Frame, Incoming};
+use hyper::body::{Body as _, Incoming};
 use may_swoole_runtime::host;
 use may_swoole_server::host::catch;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::incoming::{check_head, next_frame, read_body};
 use super::outgoing::Outgoing;
-use super::protocol::HttpWorker;
 use super::socket::LINGER;
-use super::state::{Busy, State};
+use super::state::{Busy, State, Turn};
 use crate::error::kind_of;
-use crate::request::check_fields;
 use crate::response::body::{Body, Reply, text_reply};
 use crate::response::exchange::PendingReply;
 use crate::response::failure::{failure_reply, internal_error};
 use crate::{ErrorKind, Request, Response};
 
-/// A body gets room for what is announced, up to this many times what has come. Doubling would copy it again and again.
-const MOST_GROWTH: u64 = 32;
-
 /// A request that no handler will see. An HTTP/1 connection is closed after it.
-struct Refusal(StatusCode, String);
+pub(super) struct Refusal(pub StatusCode, pub String);
 
 impl Refusal {
     fn unavailable(cause: &str) -> Self {
@@ -70,16 +64,16 @@ pub(crate) async fn respond(
 // Each connection keeps room for this future, so its rare branches are boxed.
 async fn answer(state: &Arc<State>, mut head: Parts, body: &mut Incoming) -> Result<Reply, Refusal> {
     let settings = state.settings();
-    if head.version == Version::HTTP_2 {
-        present_as_http1(&mut head, settings.max_headers)?;
-    }
-    check_fields(&head, settings.input_limits).map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let body = if body.is_end_stream() { Bytes::new() } else { Box::pin(read_body(body, state)).await? };
+    check_head(&mut head, settings)?;
+    let body = if body.is_end_stream() { Bytes::new() } else { Box::pin(read_body(&mut head, body, state)).await? };
 
     #[cfg(feature = "websocket")]
     if crate::websocket::is_handshake(&head, &settings.websocket) {
         let endpoint = state.worker.port.websocket.clone();
         let (reply, session) = Box::pin(crate::websocket::handshake(head, state.source.clone(), endpoint)).await;
+        if session.is_some() {
+            state.framing.note_upgrade();
+        }
         *state.upgrade.lock() = session;
         return Ok(reply);
     }
@@ -90,15 +84,18 @@ async fn answer(state: &Arc<State>, mut head: Parts, body: &mut Incoming) -> Res
     #[cfg(feature = "compression")]
     let accepted = head.headers.get(http::header::ACCEPT_ENCODING).cloned();
 
+    let turn = match Turn::try_take(state) {
+        Some(turn) => turn,
+        None => Box::pin(Turn::take(state)).await,
+    };
     let queued = match &state.worker.queue {
         Some(queue) => {
-            let turn = Box::pin(queue.clone().acquire_owned()).await;
-            Some(turn.map_err(|_| Refusal::unavailable("the server is shutting down"))?)
+            let place = Box::pin(queue.clone().acquire_owned()).await;
+            Some(place.map_err(|_| Refusal::unavailable("the server is shutting down"))?)
         }
         None => None,
     };
-    let reply =
-        start_handler(Request::new(head, body, state.source.clone()), Running::admit(&state.worker, queued)?)?.await;
+    let reply = start_handler(Request::new(head, body, state.source.clone()), Running::admit(turn, queued)?)?.await;
 
     #[cfg(feature = "compression")]
     if settings.compression.applies_to(&reply) {
@@ -107,71 +104,25 @@ async fn answer(state: &Arc<State>, mut head: Parts, body: &mut Incoming) -> Res
     Ok(reply)
 }
 
-/// Lets a handler find `Host` whatever the protocol, and applies the limit that hyper keeps only for HTTP/1.
-fn present_as_http1(head: &mut Parts, max_headers: usize) -> Result<(), Refusal> {
-    // HTTP/2 clients send each cookie as a header of its own.
-    if head.headers.len() - head.headers.get_all(COOKIE).iter().skip(1).count() > max_headers {
-        return Err(Refusal(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, format!("more than {max_headers} headers")));
-    }
-    if let Some(host) = head.uri.authority().and_then(|authority| authority.as_str().parse().ok()) {
-        head.headers.insert(HOST, host);
-    }
-    Ok(())
-}
-
-fn next_frame(body: &mut Incoming) -> impl Future<Output = Option<hyper::Result<Frame<Bytes>>>> {
-    poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx))
-}
-
-async fn read_body(body: &mut Incoming, state: &State) -> Result<Bytes, Refusal> {
-    let (limit, timeout) = (state.settings().max_body_size, state.settings().request_timeout);
-    let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"));
-    // Refusing before the first read spares a client that sent `Expect` its upload.
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let read = async {
-        let mut collected = BytesMut::new();
-        while let Some(frame) = next_frame(body).await {
-            let frame = frame.map_err(|_| Refusal(StatusCode::BAD_REQUEST, "the body is malformed".into()))?;
-            let Ok(chunk) = frame.into_data() else { continue };
-            if chunk.len() > limit - collected.len() {
-                return Err(too_large());
-            }
-            if collected.is_empty() && body.is_end_stream() {
-                return Ok(chunk);
-            }
-            let arrived = collected.len() + chunk.len();
-            if arrived > collected.capacity() {
-                collected.reserve(chunk.len() + body.size_hint().lower().min(MOST_GROWTH * arrived as u64) as usize);
-            }
-            collected.extend_from_slice(&chunk);
-        }
-        Ok(collected.freeze())
-    };
-    tokio::time::timeout(timeout, read)
-        .await
-        .unwrap_or_else(|_| Err(Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took more than {timeout:?}"))))
-}
-
 /// A running handler's place in the counts and within the concurrency limits.
 struct Running {
-    worker: Arc<HttpWorker>,
+    turn: Turn,
     _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
 impl Running {
-    fn admit(worker: &Arc<HttpWorker>, queued: Option<OwnedSemaphorePermit>) -> Result<Self, Refusal> {
+    fn admit(turn: Turn, queued: Option<OwnedSemaphorePermit>) -> Result<Self, Refusal> {
+        let worker = &turn.0.worker;
         let admitted = worker.port.admission.clone().map(|admission| admission.try_acquire_owned());
         let admitted = admitted.transpose().map_err(|_| Refusal::unavailable("the server is busy"))?;
         worker.counters.running.fetch_add(1, Relaxed);
-        Ok(Self { worker: worker.clone(), _permits: [queued, admitted] })
+        Ok(Self { turn, _permits: [queued, admitted] })
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.worker.counters.running.fetch_sub(1, Relaxed);
+        self.turn.0.worker.counters.running.fetch_sub(1, Relaxed);
     }
 }
 
@@ -182,7 +133,7 @@ fn start_handler(request: Request, running: Running) -> Result<PendingReply, Ref
     let unstarted = response.clone();
     let started = host::go_root(move || {
         let (method, uri) = (request.method().clone(), request.uri().clone());
-        let handler = &running.worker.port.settings.handler;
+        let handler = &running.turn.0.settings().handler;
         if let Err(error) = catch(|| handler(request, response.clone())) {
             // `Disconnected` is logged unless it is about this request's own client, and not about a `push` to another.
             let is_about_another = kind_of(&error) == Some(ErrorKind::Disconnected) && response.is_writable();

@@ -20,7 +20,7 @@ const SMALL_REPLY: usize = 1024;
 
 /// rustls and tungstenite read this much at a time, which for a large message means many system calls.
 const SMALL_READ: usize = 4096;
-const READ_AHEAD: usize = 128 * 1024;
+const READ_AHEAD: usize = 32 * 1024;
 
 pub(crate) struct Socket {
     stream: TcpStream,

@@ -4,14 +4,24 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use tokio::sync::Notify;
+
 use super::protocol::HttpWorker;
+use super::targets::Framing;
 use crate::request::Source;
 use crate::settings::Settings;
+
+/// How many handlers one connection may have running, and how many HTTP/2 streams it may have open.
+pub(super) const MAX_HANDLERS: usize = 200;
 
 /// What a connection shares with its socket and its requests.
 pub(crate) struct State {
     pub worker: Arc<HttpWorker>,
     pub source: Arc<Source>,
+    pub framing: Arc<Framing>,
+    /// How many handlers of this connection are running.
+    handlers: AtomicUsize,
+    handler_ended: Notify,
     requests_begun: AtomicUsize,
     requests_ended: AtomicUsize,
     /// Changes with every read and write, so that the idle timeout starts anew.
@@ -42,6 +52,9 @@ impl State {
                 input_limits: worker.port.settings.input_limits,
             }),
             worker,
+            framing: Arc::default(),
+            handlers: AtomicUsize::new(0),
+            handler_ended: Notify::new(),
             requests_begun: AtomicUsize::new(0),
             requests_ended: AtomicUsize::new(0),
             traffic: AtomicUsize::new(0),
@@ -130,6 +143,12 @@ impl State {
         if self.requests_begun.load(Relaxed) == 0 { Some(Wait::Head(0)) } else { self.idle_wait() }
     }
 
+    /// How many requests the connection has served, if closing it now would lose none.
+    pub fn idle_after(&self, wait: Option<Wait>) -> Option<usize> {
+        let is_mid_head = matches!(wait, Some(Wait::Head(_))) && self.partial_head.load(Relaxed);
+        (!is_mid_head && !self.is_busy()).then(|| self.requests_begun.load(Relaxed))
+    }
+
     fn idle_wait(&self) -> Option<Wait> {
         (self.settings().idle_timeout.is_some() && !self.is_busy()).then(|| Wait::Idle(self.traffic.load(Relaxed)))
     }
@@ -150,6 +169,36 @@ impl Busy {
 impl Drop for Busy {
     fn drop(&mut self) {
         self.0.requests_ended.fetch_add(1, Relaxed);
+    }
+}
+
+/// A running handler's place on its connection. A client cannot free it by resetting the stream.
+pub(crate) struct Turn(pub Arc<State>);
+
+// A connection's streams and handlers all run on one thread, so nothing comes between a check and what follows it.
+impl Turn {
+    pub fn try_take(state: &Arc<State>) -> Option<Self> {
+        (state.handlers.load(Relaxed) < MAX_HANDLERS).then(|| {
+            state.handlers.fetch_add(1, Relaxed);
+            Self(state.clone())
+        })
+    }
+
+    pub async fn take(state: &Arc<State>) -> Self {
+        loop {
+            match Self::try_take(state) {
+                Some(turn) => return turn,
+                None => state.handler_ended.notified().await,
+            }
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if self.0.handlers.fetch_sub(1, Relaxed) == MAX_HANDLERS {
+            self.0.handler_ended.notify_waiters();
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 
 use super::worker::{Accepted, Counted};
 use crate::ServerHandle;
+use crate::idle::IdleConnections;
 use crate::listener::Listener;
 
 /// The pause after a failed accept, which leaves the connection queued and would fail again at once.
@@ -37,6 +38,7 @@ pub(super) async fn accept(listeners: Vec<Listener>, server: ServerHandle, inbox
 impl Acceptor {
     async fn accept_on(self: Arc<Self>, port: usize, listener: Listener) {
         let shared = &self.server.0;
+        let idle = self.server.protocol_state::<IdleConnections>();
         loop {
             let (socket, remote_addr) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -48,7 +50,7 @@ impl Acceptor {
                 }
             };
             let limit = shared.settings.max_connections;
-            if (0..self.inboxes.len()).map(|worker| self.load(worker)).sum::<usize>() >= limit {
+            if (0..self.inboxes.len()).map(|worker| self.load(worker)).sum::<usize>() >= limit && !idle.evict_one() {
                 shared.refused.fetch_add(1, Relaxed);
                 self.warnings.warn(format_args!("closing new connections: max_connections ({limit}) is reached"));
                 continue;
