@@ -2,6 +2,10 @@
 
 use crate::{Error, Result};
 use crossbeam_utils::atomic::AtomicCell;
+use rustix::{
+    param::page_size,
+    process::{Resource, getrlimit},
+};
 use std::{
     fs,
     sync::{
@@ -12,25 +16,40 @@ use std::{
 };
 
 const KIB: usize = 1024;
-/// Memory maps left for threads, libraries and large allocations.
-const RESERVED_MAPS: usize = 4096;
+/// The threads that serve [`blocking`](crate::blocking) for the whole process.
+pub(crate) const BLOCKING_THREADS: usize = 512;
+/// Memory maps left for threads, which take four each, and for libraries and large allocations.
+const RESERVED_MAPS: usize = 4 * BLOCKING_THREADS + 3400;
 
-static STACK_SIZE: AtomicUsize = AtomicUsize::new(1024 * KIB);
+static STACK_SIZE: AtomicUsize = AtomicUsize::new(2048 * KIB);
 static MAX_COROUTINE: AtomicUsize = AtomicUsize::new(usize::MAX);
 static BLOCKED_WARNING: AtomicCell<Option<Duration>> = AtomicCell::new(Some(Duration::from_millis(500)));
 
-/// Sets the stack size, in bytes, of coroutines that start from now on. The default is 1 MiB.
+/// Sets the stack size, in bytes, of coroutines that start from now on. The default is 2 MiB, as for a thread.
 ///
 /// Only the pages that a coroutine touches take memory. A stack overflow ends the process.
 ///
 /// # Errors
-/// `Misuse` for a size under 64 KiB or over 1 GiB.
+/// `Misuse` for a size under 64 KiB, over 1 GiB, or over the hard limit of `ulimit -s`.
 pub fn set_stack_size(bytes: usize) -> Result<()> {
     if !(64 * KIB..=KIB * KIB * KIB).contains(&bytes) {
         return Err(Error::misuse(format_args!("a stack of {bytes} bytes is outside the range of 64 KiB to 1 GiB")));
     }
-    STACK_SIZE.store(bytes.next_multiple_of(4 * KIB), Relaxed);
+    let bytes = bytes.next_multiple_of(4 * KIB);
+    check_stack_limit(bytes).map_err(Error::misuse)?;
+    STACK_SIZE.store(bytes, Relaxed);
     Ok(())
+}
+
+/// `may` panics on a stack that, with its guard page, is over the hard limit for threads.
+pub(crate) fn check_stack_limit(bytes: usize) -> Result<(), String> {
+    match getrlimit(Resource::Stack).maximum {
+        Some(limit) if (bytes + 2 * page_size()) as u64 > limit => Err(format!(
+            "a stack of {bytes} bytes and its guard page do not fit the hard stack limit of {limit} bytes; \
+             raise `ulimit -Hs`, or pass less to co::set_stack_size"
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Sets how many coroutines each worker may have alive; past that, [`go`](crate::go) fails with `Limit`.

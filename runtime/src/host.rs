@@ -6,7 +6,9 @@ use crate::{
     sched::{
         deadlines::Due,
         event_loop,
-        registry::Site,
+        fiber::Fiber,
+        registry::WORKERS,
+        origin::Site,
         suspend::{Limit, Timeout, with_limit},
         wait::wait_within,
         worker::Worker,
@@ -14,6 +16,7 @@ use crate::{
 };
 use std::{
     panic::Location,
+    sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant},
 };
 
@@ -25,6 +28,7 @@ pub use crate::{
         deadlines::later,
         end::joined_by,
         event_loop::{is_plain_thread, loop_id},
+        origin::Label,
         suspend::check_interrupt,
     },
 };
@@ -56,12 +60,15 @@ pub fn spawn_task(task: impl Future<Output = ()> + Send + 'static) {
     };
 }
 
-/// Queues `f` as a coroutine of the background worker. Callable anywhere; never runs inline, and is never refused.
+/// Queues `f` as a coroutine of the background worker, with the caller's hooks. Callable anywhere; never runs inline,
+/// and is never refused.
 #[track_caller]
 pub fn background(f: impl FnOnce() + Send + 'static) {
+    let background = event_loop::background();
     monitor::start();
-    let (job, site) = (Box::new(f), Location::caller());
-    event_loop::background().call(move |worker| launch_when_possible(worker, job, site));
+    let hooks = crate::hook_flags();
+    let (job, site) = (Box::new(move || crate::with_hooks(hooks, f)), Location::caller());
+    background.call(move |worker| launch_when_possible(worker, job, site));
 }
 
 fn launch_when_possible(worker: &Worker, job: Box<dyn FnOnce()>, site: Site) {
@@ -83,4 +90,17 @@ pub fn go_root(f: impl FnOnce() + 'static) -> Result<()> {
     let worker = Worker::required("a coroutine")?;
     worker.launch_root(&worker.reserve()?, f, Location::caller());
     Ok(())
+}
+
+/// Has reports name the calling coroutine by `label`, in place of the line that started it.
+#[inline]
+pub fn name_coroutine(label: Label) {
+    if let Some(fiber) = Fiber::current() {
+        fiber.record.label.store(Some(label));
+    }
+}
+
+/// Whether one coroutine has kept the worker with this [`loop_id`] for the last 100 to 200 ms, and still does.
+pub fn is_stuck(loop_id: u64) -> bool {
+    WORKERS.read().iter().any(|worker| worker.id == loop_id && worker.stuck_at.load(Relaxed) == worker.switches.get())
 }

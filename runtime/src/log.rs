@@ -1,5 +1,6 @@
 //! Warnings.
 
+use crate::hook_flags;
 use parking_lot::Mutex;
 use std::{
     fmt,
@@ -10,6 +11,7 @@ use tracing::subscriber::NoSubscriber;
 
 /// Emits a `tracing` warning, or prints to stderr when there is no subscriber.
 pub fn warn(message: fmt::Arguments<'_>) {
+    let _paused = hook_flags::pause();
     if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
         // One write keeps the line whole, and a closed stderr must not panic.
         let _ = io::stderr().write_all(format!("may_swoole: warning: {message}\n").as_bytes());

@@ -4,7 +4,7 @@ use crate::{
     Error, Result,
     coroutine::join,
     diagnose::monitor,
-    sched::{event_loop, fiber, foreign, registry::Site, worker::Worker},
+    sched::{event_loop, fiber, foreign, origin::Site, worker::Worker},
     sys,
 };
 use std::{future::poll_fn, panic::Location, task::Poll};
@@ -30,9 +30,15 @@ pub fn run<T>(f: impl FnOnce() -> T) -> Result<T> {
         let root = extender.erase(|| value = Some(f()));
         event_loop::serve(&runtime, remote, async |worker| run_root(worker, root, site).await)
     });
-    // A blocking call whose coroutine gave up on it must not hold up the caller.
+    // A name lookup whose coroutine gave up on it must not hold up the caller.
     runtime.shutdown_background();
     ended.map(|()| value.expect("the root coroutine returned"))
+}
+
+/// [`run`] for a closure that can fail, with one `Result` for both kinds of failure.
+#[track_caller]
+pub fn try_run<T, E: From<Error>>(f: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    run(f)?
 }
 
 async fn run_root(worker: &Worker, root: Box<dyn FnOnce()>, site: Site) -> Result<()> {

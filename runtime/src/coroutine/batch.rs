@@ -1,9 +1,9 @@
 //! Running many tasks at once.
 
-use super::scope::{scope, start_task};
-use crate::{ErrorKind, Result, sched::end::End};
+use super::{first_error::FirstError, scope::{scope, start_task}};
+use crate::{Error, ErrorKind, Result, sched::end::End};
 use parking_lot::Mutex;
-use std::{panic::Location, sync::Arc, time::Duration};
+use std::{fmt::Display, panic::Location, sync::Arc, time::Duration};
 
 /// Runs each task in its own coroutine, suspends until all have returned, and returns their results in input order.
 ///
@@ -54,6 +54,20 @@ pub fn batch_timeout<T: Send + 'static>(
 pub fn map<I: Send, T: Send>(items: impl IntoIterator<Item = I>, f: impl Fn(I) -> T + Sync) -> Result<Vec<T>> {
     let f = &f;
     batch(items.into_iter().map(|item| move || f(item)))
+}
+
+/// [`map`] for a closure that can fail. All calls run to their end. Suspends.
+///
+/// # Errors
+/// That of the call that failed first; any further ones are logged. Otherwise as for [`batch`].
+#[track_caller]
+pub fn try_map<I: Send, T: Send, E: From<Error> + Display + Send>(
+    items: impl IntoIterator<Item = I>,
+    f: impl Fn(I) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    let (site, first_error) = (Location::caller(), FirstError::default());
+    let values = map(items, |item| f(item).map_err(|error| first_error.offer(error, site)).ok())?;
+    first_error.take().map_or_else(|| Ok(values.into_iter().flatten().collect()), Err)
 }
 
 /// Calls `f` in `count` coroutines at once. Otherwise as [`batch`]. Suspends.

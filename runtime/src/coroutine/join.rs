@@ -1,20 +1,23 @@
 //! Starting coroutines, and waiting for their end.
 
 use crate::{
-    Error, Id, Result,
+    Error, Id, Outcome, Result, outcome,
     sched::{
         end::End,
         fiber::{self, Job, Value},
-        registry::{self, Site},
+        origin::{Name, Origin, Site},
+ registry,
         worker::Worker,
     },
 };
 use parking_lot::Mutex;
 use std::{fmt, marker::PhantomData, panic::Location, sync::Arc, time::Duration};
 
-/// The right to a coroutine's result. Dropping it leaves the coroutine running.
+/// The right to a coroutine's result. Call [`join`](Self::join) to get it, or [`detach`](Self::detach) to go on without.
+#[must_use = "an error of this coroutine would be lost: add `.detach()` to have it logged, or call `.join()`"]
 pub struct JoinHandle<T> {
     pub(crate) id: Id,
+    pub(crate) site: Site,
     pub(crate) progress: Progress,
     result: PhantomData<fn() -> T>,
 }
@@ -27,8 +30,8 @@ pub(crate) enum Progress {
 
 /// Starts a coroutine on the caller's worker. It runs at once, until it first waits or ends; then `go` returns.
 ///
-/// It may outlive its parent. A panic ends only this coroutine, after its defers. Only [`JoinHandle::join`] sees what
-/// it returns, so one that nobody joins must log its own `Err`.
+/// It may outlive its parent. A panic ends only this coroutine, after its defers. [`JoinHandle::join`] waits for what it
+/// returns, and [`JoinHandle::detach`] has its `Err` logged instead.
 ///
 /// # Errors
 /// `Limit` at [`max_coroutine`](crate::max_coroutine), and `Misuse` outside [`run`](crate::run).
@@ -43,7 +46,7 @@ pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Result<J
 #[inline]
 pub(crate) fn start<T>(worker: &Worker, job: Job, site: Site) -> Result<JoinHandle<T>> {
     let (id, progress) = start_job(worker, job, site)?;
-    Ok(JoinHandle { id, progress, result: PhantomData })
+    Ok(JoinHandle { id, site, progress, result: PhantomData })
 }
 
 #[inline]
@@ -51,7 +54,7 @@ fn start_job(worker: &Worker, job: Job, site: Site) -> Result<(Id, Progress)> {
     let fiber = worker.reserve()?;
     fiber.launching.set(true);
     let id = Id::next(worker.remote.is_background);
-    worker.launch(&fiber, id, job, worker.running_id(), site);
+    worker.launch_child(&fiber, id, job, site);
     fiber.launching.set(false);
     let progress = match fiber.outcome.take() {
         Some(outcome) => Progress::Ended(Mutex::new(outcome)),
@@ -91,6 +94,37 @@ impl<T: 'static> JoinHandle<T> {
         };
         outcome.map(|value| *value.downcast().expect("the job returns a `T`"))
     }
+}
+
+impl<T: 'static, E: From<Error> + 'static> JoinHandle<Result<T, E>> {
+    /// [`join`](Self::join) for a coroutine that can fail, with one `Result` for both kinds of failure.
+    pub fn try_join(self) -> Result<T, E> {
+        self.join()?
+    }
+}
+
+impl<T: Outcome + 'static> JoinHandle<T> {
+    /// Lets the coroutine run on its own. If it returns an `Err`, that is logged. Returns its id.
+    #[inline]
+    pub fn detach(self) -> Id {
+        let Self { id, site, progress, .. } = self;
+        let heir = move |outcome: Result<Value>| {
+            // A panic has been printed already, and a cancel was asked for.
+            if let Some(outcome) = outcome.ok().and_then(|value| value.downcast::<T>().ok()) {
+                report(&*outcome, id, site);
+            }
+        };
+        match progress {
+            Progress::Ended(outcome) => heir(outcome.into_inner()),
+            Progress::Started(end) => *end.heir.lock() = Some(Box::new(heir)),
+        }
+        id
+    }
+}
+
+/// Logs the failure of a coroutine that nobody joins.
+pub(super) fn report(outcome: &impl Outcome, id: Id, site: Site) {
+    outcome::report(outcome, format_args!("{}", Name { id, origin: Origin::Site(site) }));
 }
 
 impl<T> fmt::Debug for JoinHandle<T> {

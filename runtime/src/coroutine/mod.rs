@@ -2,5 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod control;
+mod first_error;
 pub(crate) mod join;
 pub(crate) mod scope;
+pub(crate) mod try_scope;

@@ -1,15 +1,15 @@
 //! Coroutines that borrow from their parent.
 
 use super::{
-    control::interrupt,
+    control::{self, interrupt},
     join::{self, JoinHandle, Progress},
 };
 use crate::{
-    Id, Result,
+    Error, Id, Outcome, Result,
     sched::{
         end::End,
         fiber::{self, Fiber, Interrupt, Value, catch},
-        registry::Site,
+        origin::Site,
         suspend::{self, Limit, Wakeup},
         worker::Worker,
     },
@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use std::{
     fmt,
     marker::PhantomData,
+    mem,
     panic::{self, AssertUnwindSafe, Location},
     sync::Arc,
     thread,
@@ -32,16 +33,26 @@ pub struct Scope<'scope, 'env: 'scope>(&'scope Extender<'scope, 'env, Children>)
 type Children = Mutex<Vec<Arc<End>>>;
 
 /// The right to the result of a coroutine of a [`Scope`].
+#[must_use = "an error of this coroutine would be lost: add `.detach()` to have it logged, or use `co::try_scope`"]
 pub struct ScopedJoinHandle<'scope, T> {
     handle: JoinHandle<()>,
-    value: Arc<Mutex<Option<T>>>,
+    slot: Arc<Mutex<Slot<T>>>,
     scope: PhantomData<&'scope ()>,
+}
+
+/// Where a child leaves its value.
+enum Slot<T> {
+    Empty,
+    Filled(T),
+    /// Nobody will take it, so the child passes it to this function.
+    Detached(fn(&T, Id, Site)),
 }
 
 /// Calls `f`, then suspends until every coroutine that was started through its [`Scope`] has ended.
 ///
 /// If `f` unwinds, or that last wait is canceled or runs into a [`timeout`](crate::timeout), the children are canceled.
-/// The scope still waits for them, since they borrow from it.
+/// The scope still waits for them, since they borrow from it. For children that can fail, use
+/// [`try_scope`](crate::try_scope).
 ///
 /// # Errors
 /// `Panicked` if a child that nobody joined panicked. `Canceled` or `TimedOut` if the last wait was. `Misuse` outside
@@ -105,13 +116,19 @@ impl<'scope> Scope<'scope, '_> {
     /// Like [`go`](crate::go), but `f` may borrow.
     #[track_caller]
     pub fn go<T: Send + 'scope>(self, f: impl FnOnce() -> T + Send + 'scope) -> Result<ScopedJoinHandle<'scope, T>> {
-        let value = Arc::new(Mutex::new(None));
-        let slot = value.clone();
+        let (slot, site) = (Arc::new(Mutex::new(Slot::Empty)), Location::caller());
+        let childs_slot = slot.clone();
         let job = self.0.erase(move || {
             let value = f();
-            *slot.lock() = Some(value);
+            let mut slot = childs_slot.lock();
+            if let (Slot::Detached(report), Some(id)) = (mem::replace(&mut *slot, Slot::Empty), control::id()) {
+                drop(slot);
+                report(&value, id, site);
+            } else {
+                *slot = Slot::Filled(value);
+            }
         });
-        let mut handle = join::start(&*Worker::required("Scope::go")?, fiber::job(job), Location::caller())?;
+        let mut handle = join::start(&*Worker::required("Scope::go")?, fiber::job(job), site)?;
         handle.progress = Progress::Started(match handle.progress {
             Progress::Started(end) => self.add(end),
             Progress::Ended(outcome) => {
@@ -120,7 +137,7 @@ impl<'scope> Scope<'scope, '_> {
                 self.add(end)
             }
         });
-        Ok(ScopedJoinHandle { handle, value, scope: PhantomData })
+        Ok(ScopedJoinHandle { handle, slot, scope: PhantomData })
     }
 
     /// Starts a task of a batch, which counts as ended when `f` has: before its defers, as in Swoole.
@@ -179,7 +196,7 @@ pub(crate) fn start_task(job: impl FnOnce() + 'static, site: Site) -> Result<Arc
         let outcome = catch(job).map(|()| Box::new(()) as Value);
         announced.announce(Some(outcome)).for_each(Wakeup::run);
     });
-    worker.launch(&fiber, end.id, job, worker.running_id(), site);
+    worker.launch_child(&fiber, end.id, job, site);
     Ok(end)
 }
 
@@ -197,7 +214,28 @@ impl<T> ScopedJoinHandle<'_, T> {
     /// As [`JoinHandle::join`]. Suspends.
     pub fn join(self) -> Result<T> {
         self.handle.join()?;
-        Ok(self.value.lock().take().expect("a coroutine that ended well left its value"))
+        match mem::replace(&mut *self.slot.lock(), Slot::Empty) {
+            Slot::Filled(value) => Ok(value),
+            Slot::Empty | Slot::Detached(_) => unreachable!("a coroutine that ended well left its value"),
+        }
+    }
+}
+
+impl<T, E: From<Error>> ScopedJoinHandle<'_, Result<T, E>> {
+    /// As [`JoinHandle::try_join`]. Suspends.
+    pub fn try_join(self) -> Result<T, E> {
+        self.join()?
+    }
+}
+
+impl<T: Outcome> ScopedJoinHandle<'_, T> {
+    /// As [`JoinHandle::detach`]. The scope still waits for the coroutine.
+    pub fn detach(self) -> Id {
+        let before = mem::replace(&mut *self.slot.lock(), Slot::Detached(join::report));
+        if let Slot::Filled(value) = before {
+            join::report(&value, self.handle.id, self.handle.site);
+        }
+        self.handle.id
     }
 }
 

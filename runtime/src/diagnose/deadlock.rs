@@ -9,35 +9,27 @@ use super::{
     watch::Watch,
 };
 use crate::{
-    Error, ErrorKind, log,
-    sched::{end::joined_by, fiber::Interrupt, foreign::HIDDEN_WAITS, registry::Remote, suspend::Wait, worker::Worker},
+    Error, ErrorKind, log, sys,
+    sched::{end::joined_by, fiber::Interrupt, foreign::HIDDEN_WAITS, origin::{Name, Origin}, registry::Remote, suspend::Wait, worker::Worker},
 };
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     fmt::Write,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::Ordering::Relaxed,
     thread,
     time::Duration,
 };
 
 /// How long a worker is stuck before a warning says so, when other threads leave the matter in doubt.
 const WARN_AFTER: Duration = Duration::from_secs(10);
+/// How often the coroutines of a deadlock are unwound before those that wait for `std` locks count as lost.
+const UNWINDINGS: u8 = 2;
 /// The most coroutines that a report names.
 const REPORTED: usize = 100;
 
-static MAIN_THREAD_TAKES_PART: AtomicBool = AtomicBool::new(false);
-
-/// Called where a channel or the like is made. A main thread that makes none is taken for a test harness.
-pub(crate) fn note_creator() {
-    if !MAIN_THREAD_TAKES_PART.load(Relaxed) && Worker::current().is_none() && is_main_thread() {
-        MAIN_THREAD_TAKES_PART.store(true, Relaxed);
-    }
-}
-
-#[inline(never)]
-fn is_main_thread() -> bool {
-    thread::current().name() == Some("main")
-}
+/// The name, in reports, of a wait for a lock or `Condvar` of `std`. It can neither fail nor unwind.
+pub(crate) const STD_LOCK: &str = "a std::sync lock";
 
 #[derive(Default)]
 pub(crate) struct Detector {
@@ -55,7 +47,7 @@ impl Detector {
         let all_at_rest = !stuck.is_empty() && watches.values().all(at_rest) && HIDDEN_WAITS.load(Relaxed) == 0;
 
         let workers = watches.values().filter_map(|watch| watch.remote.thread.get().copied()).collect();
-        let sleepers = all_at_rest.then(|| threads::sleepers(&workers, MAIN_THREAD_TAKES_PART.load(Relaxed))).flatten();
+        let sleepers = all_at_rest.then(|| threads::sleepers(&workers)).flatten();
         // One look is not a snapshot. Two that are equal show that no thread ran in between.
         let is_deadlock = sleepers.is_some() && sleepers == self.sleepers;
         self.sleepers = sleepers;
@@ -86,13 +78,33 @@ fn unwind_all(worker: &Worker, switches: u64) {
     if worker.remote.switches.get() != switches || !worker.ready.borrow().is_empty() {
         return;
     }
-    worker.deadlock.get_or_init(|| {
+    let report = worker.deadlock.get_or_init(|| {
         let waits = describe_waits(worker);
         Error::new(ErrorKind::Deadlock, format_args!("deadlock: all coroutines wait on each other:{waits}"))
     });
     let live: Vec<_> = worker.fibers.borrow().iter().filter_map(|(slot, fiber)| Some((slot, fiber.id()?))).collect();
+    let has_lock_waiter = worker.fibers.borrow().iter().any(|(_, fiber)| fiber.waiting.get() == Some(Wait::Peer(STD_LOCK)));
+    // Unwinding the holders frees a lock. If rounds of that have not, `run` can never return the report.
+    if has_lock_waiter && worker.unwindings.replace(worker.unwindings.get() + 1) == UNWINDINGS {
+        log::warn(format_args!("{report}"));
+        // Other workers may be about to print their part.
+        thread::sleep(Duration::from_millis(100));
+        sys::fatal(format_args!("the coroutines above wait for each other's std::sync locks, and no thread can go on"));
+    }
     for (slot, id) in live {
         worker.interrupt(slot, id, Interrupt::Unwind);
+    }
+}
+
+/// Reports a coroutine that has waited for a `std` lock for `waited`. A server is never at rest, so that is all there is
+/// to see of a deadlock in it. Each origin is reported once, since a `Condvar` looks the same.
+pub(crate) fn report_lock_wait(name: Name, waited: Duration) {
+    static ORIGINS: Mutex<Vec<Origin>> = Mutex::new(Vec::new());
+    let mut reported = ORIGINS.lock();
+    if !reported.contains(&name.origin) {
+        reported.push(name.origin);
+        drop(reported);
+        log::warn(format_args!("possible deadlock: {name} has waited {waited:?} for a std::sync lock or Condvar"));
     }
 }
 
@@ -101,15 +113,15 @@ fn describe_waits(worker: &Worker) -> String {
     let mut waits: Vec<_> = fibers
         .iter()
         .filter_map(|(_, fiber)| match fiber.waiting.get()? {
-            Wait::Peer(call) => Some((fiber.id()?, fiber.record.site.load(), call)),
+            Wait::Peer(call) => Some((fiber.record.name()?, call)),
             Wait::Future | Wait::Time => None,
         })
         .collect();
-    waits.sort_unstable();
+    waits.sort_unstable_by_key(|(name, _)| name.id);
     let mut text = String::new();
-    for (id, site, call) in waits.iter().take(REPORTED) {
-        let _ = write!(text, "\n  coroutine {id}, started at {site}, waits in {call}");
-        for (position, joined) in joined_by(*id).iter().take(REPORTED).enumerate() {
+    for (name, call) in waits.iter().take(REPORTED) {
+        let _ = write!(text, "\n  {name} waits in {call}");
+        for (position, joined) in joined_by(name.id).iter().take(REPORTED).enumerate() {
             let _ = write!(text, "{} {joined}", if position == 0 { " for coroutine" } else { "," });
         }
     }

@@ -1,7 +1,7 @@
 //! A thread that watches the workers for the two classic mistakes: blocking one, and deadlock.
 
-use super::{deadlock::Detector, watch::Watch};
-use crate::{log, sched::registry::WORKERS};
+use super::{deadlock::Detector, overflow, watch::Watch};
+use crate::{hook_flags, log, sched::registry::WORKERS, sys};
 use rustc_hash::FxHashMap;
 use std::{
     sync::Once,
@@ -11,10 +11,12 @@ use std::{
 
 const PERIOD: Duration = Duration::from_millis(100);
 
-/// Starts the monitor, unless it is running.
+/// Starts the monitor, unless it is running. An event loop must exist, so that `may` has installed its fault handler.
 pub(crate) fn start() {
     static STARTED: Once = Once::new();
+    let _paused = hook_flags::pause();
     STARTED.call_once(|| {
+        sys::on_memory_fault(overflow::report);
         if let Err(error) = thread::Builder::new().name("co-monitor".into()).spawn(watch) {
             log::warn(format_args!("blocked workers and deadlocks will go unreported: {error}"));
         }

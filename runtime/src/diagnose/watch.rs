@@ -1,7 +1,8 @@
 //! The monitor's view of one worker.
 
+use super::threads::{self, Activity};
 use crate::{config, log, sched::registry::Remote};
-use std::{sync::Arc, time::Duration};
+use std::{fs, sync::{Arc, atomic::Ordering::Relaxed}, time::Duration};
 
 /// How long a worker has gone without a switch.
 pub(crate) struct Watch {
@@ -18,18 +19,36 @@ impl Watch {
 
     pub(crate) fn extend(&mut self, passed: Duration) {
         self.still_for += passed;
-        if !self.warned
-            && config::blocked_warning().is_some_and(|limit| self.still_for >= limit)
-            && let Some(record) = self.remote.running()
-            && let (Some(id), site) = (record.id(), record.site.load())
-            && self.remote.switches.get() == self.switches
-        {
-            self.warned = true;
-            log::warn(format_args!(
-                "coroutine {id}, started at {site}, has blocked its worker for {} ms; \
-                 use co::sleep to sleep, and co::blocking for blocking or CPU-heavy calls",
-                self.still_for.as_millis()
-            ));
+        let Some(name) = self.remote.running().and_then(|record| record.name()) else { return };
+        self.remote.stuck_at.store(self.switches, Relaxed);
+        if self.warned || config::blocked_warning().is_none_or(|limit| self.still_for < limit) {
+            return;
         }
+        let cause = describe(self.remote.thread.get().and_then(|thread| threads::activity(*thread)));
+        if self.remote.switches.get() == self.switches {
+            self.warned = true;
+            log::warn(format_args!("{name} has blocked its worker for {} ms: {cause}", self.still_for.as_millis()));
+        }
+    }
+}
+
+/// What blocks, and what to do about it.
+fn describe(activity: Option<Activity>) -> String {
+    const HOOK: &str = "turn on co::Hooks for it, or move the call into co::blocking";
+    match activity {
+        Some(Activity::Running) => "it computes or loops without a wait; move heavy work into co::blocking".into(),
+        Some(Activity::Sleeping) => "it sleeps; use co::sleep, or turn on co::Hooks::SLEEP".into(),
+        Some(Activity::Parked | Activity::ParkedLoosely) => {
+            "it waits for a parking_lot lock, a std channel or another thread; \
+             use co::Lock or co::Channel, or move the wait into co::blocking"
+                .into()
+        }
+        Some(Activity::Io(fd)) => match fs::read_link(format!("/proc/self/fd/{fd}")).unwrap_or_default().display() {
+            target if target.to_string().starts_with("socket:") => format!("it waits for a socket; {HOOK}"),
+            target => format!("it waits for the file {target}; move the call into co::blocking"),
+        },
+        Some(Activity::Polling { .. }) => format!("it waits for a socket or a pipe; {HOOK}"),
+        Some(Activity::WaitingForProcess) => "it waits for another program; move the call into co::blocking".into(),
+        Some(Activity::Other) | None => "move blocking calls and heavy work into co::blocking".into(),
     }
 }

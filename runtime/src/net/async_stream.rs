@@ -19,8 +19,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// Its time limits go unwatched meanwhile, so it does that only briefly, and only so often for each write.
 const BLOCK: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 const BLOCKS_PER_WRITE: u8 = 2;
-/// After this many reads without a wait, the caller gets to look at its time limit. Off a worker nothing else sees to it.
-const READS_PER_TURN: u8 = 32;
+/// After reading this much without a wait, the caller lets others run and looks at its time limit.
+const BYTES_PER_TURN: usize = 16 * 1024;
 
 /// A TCP or Unix connection that any worker or thread may poll, one at a time.
 #[derive(Debug)]
@@ -28,13 +28,13 @@ pub struct AsyncStream {
     socket: Socket<OwnedFd>,
     is_awaited: bool,
     blocks_left: u8,
-    reads_in_a_row: u8,
+    bytes_in_a_row: usize,
 }
 
 impl AsyncStream {
     /// Takes over a connected socket, which must be non-blocking.
     pub fn new(socket: impl Into<OwnedFd>) -> Self {
-        Self { socket: Socket::new(socket.into()), is_awaited: false, blocks_left: 0, reads_in_a_row: 0 }
+        Self { socket: Socket::new(socket.into()), is_awaited: false, blocks_left: 0, bytes_in_a_row: 0 }
     }
 
     /// Whether the peer has neither sent anything nor hung up. It asks the kernel, not the event loop.
@@ -70,15 +70,8 @@ impl AsyncStream {
             }
         }
     }
-}
 
-impl AsyncRead for AsyncStream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.reads_in_a_row = (self.reads_in_a_row + 1) % READS_PER_TURN;
-        if self.reads_in_a_row == 0 {
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
-        }
+    fn read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.blocks_until_input() {
             return self.read_now(buffer);
         }
@@ -89,16 +82,27 @@ impl AsyncRead for AsyncStream {
             return self.read_now(buffer);
         }
         self.is_awaited = result.is_pending();
-        if self.is_awaited {
-            self.reads_in_a_row = 0;
-        }
+        result
+    }
+}
+
+impl AsyncRead for AsyncStream {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let room = buffer.remaining();
+        let result = if self.bytes_in_a_row >= BYTES_PER_TURN {
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        } else {
+            self.read(cx, buffer)
+        };
+        self.bytes_in_a_row = if result.is_pending() { 0 } else { self.bytes_in_a_row + room - buffer.remaining() };
         result
     }
 }
 
 impl AsyncWrite for AsyncStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        (self.blocks_left, self.reads_in_a_row) = (BLOCKS_PER_WRITE, 0);
+        (self.blocks_left, self.bytes_in_a_row) = (BLOCKS_PER_WRITE, 0);
         let write = |socket: &OwnedFd| Ok(send(socket, bytes, SendFlags::NOSIGNAL)?);
         // The event loop would first have to learn that a newly moved socket is writable.
         let written: io::Result<usize> = write(&self.socket.inner);

@@ -4,7 +4,11 @@ use super::{deadlines::Due, registry::Message, timers, worker::Worker};
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
-    task::{Context, Poll},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll, Wake, Waker},
     time::{Duration, Instant},
 };
 use tokio::{task::coop, time::Sleep};
@@ -13,12 +17,46 @@ use tokio::{task::coop, time::Sleep};
 const DEADLINES_PER_TURN: usize = 256;
 /// Deadlines this close together count as one moment, as in Swoole.
 const TICK: Duration = Duration::from_millis(1);
+/// After coroutines have run for this long, the event loop looks at its sockets and timers before they go on. By itself
+/// it does that after a number of tasks, however long each takes.
+const WORK_BETWEEN_POLLS: Duration = Duration::from_millis(1);
+
+/// Wakes the driver once the event loop has looked at its sockets and timers.
+struct IoPoll {
+    is_pending: AtomicBool,
+    driver: Waker,
+}
+
+impl IoPoll {
+    fn request(self: &Arc<Self>) {
+        self.is_pending.store(true, Relaxed);
+        let _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&self.clone().into()));
+    }
+}
+
+impl Wake for IoPoll {
+    fn wake(self: Arc<Self>) {
+        self.is_pending.store(false, Relaxed);
+        self.driver.wake_by_ref();
+    }
+}
 
 pub(crate) async fn drive() {
     let mut timer = pin!(tokio::time::sleep(Duration::MAX));
+    let driver = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+    let io_poll = Arc::new(IoPoll { is_pending: AtomicBool::new(false), driver });
+    let mut worked = Duration::ZERO;
     poll_fn(|cx| {
-        if let Some(worker) = Worker::current() {
+        if !io_poll.is_pending.load(Relaxed)
+            && let Some(worker) = Worker::current()
+        {
+            let started = Instant::now();
             turn(&worker, timer.as_mut(), cx);
+            worked += started.elapsed();
+            if worked >= WORK_BETWEEN_POLLS {
+                worked = Duration::ZERO;
+                io_poll.request();
+            }
         }
         Poll::Pending
     })
@@ -36,6 +74,9 @@ fn turn(worker: &Worker, mut timer: Pin<&mut Sleep>, cx: &mut Context<'_>) {
             Message::Wake(slot) => worker.schedule(slot),
             Message::Call(call) => call(worker),
         }
+    }
+    if let Some(poller) = &mut *worker.poller.borrow_mut() {
+        poller.poll(cx, |slot| worker.schedule(slot));
     }
     resume_ready(worker);
 

@@ -10,16 +10,28 @@ use crate::{ErrorKind, Id, Result};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 
+type Heir = Box<dyn FnOnce(Result<Value>) + Send>;
+
 /// Where the end of a coroutine is announced. Made only for one that somebody may wait for.
 pub(crate) struct End {
     pub(crate) id: Id,
     pub(crate) event: Event,
     pub(crate) outcome: Mutex<Option<Result<Value>>>,
+    /// Gets the outcome once nobody else can.
+    pub(crate) heir: Mutex<Option<Heir>>,
+}
+
+impl Drop for End {
+    fn drop(&mut self) {
+        if let (Some(heir), Some(outcome)) = (self.heir.get_mut().take(), self.outcome.get_mut().take()) {
+            heir(outcome);
+        }
+    }
 }
 
 impl End {
     pub(crate) fn new(id: Id) -> Arc<Self> {
-        Arc::new(Self { id, event: Event::default(), outcome: Mutex::default() })
+        Arc::new(Self { id, event: Event::default(), outcome: Mutex::default(), heir: Mutex::default() })
     }
 
     /// Returns the joiners, for the caller to wake.

@@ -5,7 +5,7 @@ use super::{
     registry::{Remote, WORKERS},
     worker::Worker,
 };
-use crate::{Error, ErrorKind, Result, sys};
+use crate::{Error, ErrorKind, Result, config, hook_flags, sys};
 use rustix::{
     process::getpid,
     thread::{sched_getaffinity, sched_setaffinity},
@@ -19,6 +19,8 @@ use tokio::runtime::{Builder, Runtime};
 
 /// The name that `may`'s own threads inherit when we are first to use `may`.
 pub(crate) const MAY_THREADS: &str = "may-scheduler";
+/// The threads that each event loop has for the files and name lookups of async libraries.
+const LIBRARY_THREADS: usize = 32;
 
 pub(crate) fn new(is_background: bool) -> Result<(Runtime, Arc<Remote>)> {
     static STARTED: Once = Once::new();
@@ -27,6 +29,7 @@ pub(crate) fn new(is_background: bool) -> Result<(Runtime, Arc<Remote>)> {
         // Finishing a few sockets' work before taking on more keeps few stacks in use, and those in the cache.
         .max_io_events_per_tick(128)
         .event_interval(256)
+        .max_blocking_threads(LIBRARY_THREADS + if is_background { config::BLOCKING_THREADS } else { 0 })
         .thread_name("co-blocking")
         .thread_keep_alive(Duration::from_secs(1))
         .build()
@@ -43,7 +46,7 @@ fn start_may() {
     let start = || {
         let capacity = may::config().get_pool_capacity();
         may::config().set_pool_capacity(1);
-        let _ = sys::Stack::new(crate::config::stack_size(), || {}).map(|stack| stack.resume());
+        let _ = sys::Stack::new(64 * 1024, || {}).map(|stack| stack.resume());
         may::config().set_pool_capacity(capacity);
     };
     // If this fails, the first real coroutine starts it.
@@ -80,6 +83,7 @@ pub(crate) fn background() -> &'static Remote {
         thread::Builder::new().name("co-background".into()).spawn(main).expect("the background worker needs a thread");
         remote
     });
+    let _paused = hook_flags::pause();
     &BACKGROUND
 }
 

@@ -3,10 +3,11 @@
 use super::{
     deadlines::Alarm,
     registry::{Record, Remote},
+    spans::Spans,
     suspend::{Limit, Wait},
     worker::Worker,
 };
-use crate::{Error, Id, Result, sys::Stack};
+use crate::{Error, Hooks, Id, Result, hook_flags, sys::Stack};
 use crossbeam_utils::atomic::AtomicCell;
 use std::{
     any::Any,
@@ -32,6 +33,17 @@ pub(crate) enum Interrupt {
     Unwind,
 }
 
+/// How far a cancel reaches the present wait. Nothing may unwind through a function of libc.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Shield {
+    #[default]
+    None,
+    /// A cancel fails the wait. One that asks to unwind stays pending.
+    Unwinding,
+    /// A cancel stays pending.
+    Full,
+}
+
 pub(crate) struct Fiber {
     pub(crate) stack: Rc<Stack>,
     pub(crate) stack_size: usize,
@@ -53,7 +65,12 @@ pub(crate) struct Fiber {
     pub(crate) alarm: Alarm,
     pub(crate) interrupt: Cell<Option<Interrupt>>,
     pub(crate) was_canceled: Cell<bool>,
+    pub(crate) shield: Cell<Shield>,
     pub(crate) limit: Cell<Limit>,
+    pub(crate) hooks: Cell<Hooks>,
+    /// The address of the `std` lock for which the coroutine was last suspended.
+    pub(crate) last_lock: Cell<usize>,
+    pub(crate) spans: Spans,
 }
 
 impl Fiber {
@@ -64,6 +81,7 @@ impl Fiber {
             id: AtomicCell::new(None),
             parent: AtomicCell::new(None),
             site: AtomicCell::new(Location::caller()),
+            label: AtomicCell::new(None),
             links: Default::default(),
         });
         Ok(Rc::new(Self {
@@ -84,7 +102,11 @@ impl Fiber {
             alarm: Alarm::default(),
             interrupt: Cell::default(),
             was_canceled: Cell::default(),
+            shield: Cell::default(),
             limit: Cell::default(),
+            hooks: Cell::default(),
+            last_lock: Cell::default(),
+            spans: Spans::default(),
         }))
     }
 
@@ -98,11 +120,22 @@ impl Fiber {
         self.record.id()
     }
 
+    /// The cancel that the present wait must act on.
+    #[inline]
+    pub(crate) fn take_interrupt(&self) -> Option<Interrupt> {
+        match (self.interrupt.get()?, self.shield.get()) {
+            (_, Shield::Full) => None,
+            (Interrupt::Unwind, Shield::Unwinding) => Some(Interrupt::Fail),
+            _ => self.interrupt.take(),
+        }
+    }
+
     /// Runs jobs until it is resumed without one, or the worker has no use for another idle fiber.
     fn main() {
         let worker = Worker::current().expect("a fiber runs on its worker");
         let fiber = worker.running().expect("this fiber is running");
         while let Some(job) = fiber.job.take() {
+            hook_flags::set_active(Some(fiber.hooks.get()));
             let outcome = catch(job);
             fiber.finish(&worker, outcome);
             if !worker.keep_idle(&fiber) {
@@ -152,6 +185,7 @@ impl Fiber {
                 let _ = catch(|| drop(value));
             }
         };
+        hook_flags::set_active(None);
         worker.count_ended(self, id);
 
         let mut outcome = Some(outcome);
@@ -167,6 +201,10 @@ impl Fiber {
         self.in_defers.set(false);
         self.interrupt.set(None);
         self.was_canceled.set(false);
+        self.last_lock.set(0);
+        if self.record.label.load().is_some() {
+            self.record.label.store(None);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What any thread can see of workers and their coroutines.
 
-use super::{context::Context, end::End, event::Event, timers::TimerTable, worker::Worker};
+use super::{context::Context, end::End, event::Event, origin::{Label, Name, Origin, Site}, timers::TimerTable, worker::Worker};
 use crate::Id;
 use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -9,16 +9,12 @@ use rustix::process::Pid;
 use slab::Slab;
 use std::{
     mem,
-    panic::Location,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*},
     },
     task::{Wake, Waker},
 };
-
-/// Where in the source a coroutine was started.
-pub(crate) type Site = &'static Location<'static>;
 
 /// The value of [`Remote::running`] between coroutines.
 pub(crate) const NO_SLOT: usize = usize::MAX;
@@ -56,6 +52,8 @@ pub(crate) struct Remote {
     /// The slot of the coroutine that has the thread.
     pub(crate) running: AtomicUsize,
     pub(crate) switches: Gauge,
+    /// The value of `switches` at which the monitor last saw one coroutine keep the thread.
+    pub(crate) stuck_at: AtomicU64,
     pub(crate) live: Gauge,
     pub(crate) peak: Gauge,
     pub(crate) last_id: Gauge,
@@ -95,6 +93,7 @@ impl Remote {
             thread: OnceLock::new(),
             running: AtomicUsize::new(NO_SLOT),
             switches: Gauge::default(),
+            stuck_at: AtomicU64::new(u64::MAX),
             live: Gauge::default(),
             peak: Gauge::default(),
             last_id: Gauge::default(),
@@ -158,6 +157,7 @@ pub(crate) struct Record {
     pub(crate) id: AtomicCell<Option<Id>>,
     pub(crate) parent: AtomicCell<Option<Id>>,
     pub(crate) site: AtomicCell<Site>,
+    pub(crate) label: AtomicCell<Option<Label>>,
     pub(crate) links: Mutex<Links>,
 }
 
@@ -175,6 +175,10 @@ pub(crate) struct Links {
 impl Record {
     pub(crate) fn id(&self) -> Option<Id> {
         self.id.load()
+    }
+
+    pub(crate) fn name(&self) -> Option<Name> {
+        Some(Name { id: self.id()?, origin: self.label.load().map_or(Origin::Site(self.site.load()), Origin::Label) })
     }
 
     /// The links of coroutine `id`, unless it has ended.

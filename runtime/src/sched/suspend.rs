@@ -6,7 +6,7 @@ use super::{
     foreign,
     worker::Worker,
 };
-use crate::{Canceled, Error, ErrorKind, Result};
+use crate::{Canceled, Error, ErrorKind, Result, hook_flags};
 use std::{
     cell::Cell,
     panic,
@@ -175,6 +175,7 @@ fn suspend_until(wait: Wait, timeout: Timeout, is_ready: IsReady<'_>) -> Result<
     let Some(worker) = Worker::current() else {
         return foreign::suspend_until(wait, timeout, is_ready);
     };
+    let _paused = hook_flags::pause();
     let Some(fiber) = worker.running().filter(|fiber| !fiber.no_switch.get()) else {
         return without_waiting(wait, is_ready);
     };
@@ -202,7 +203,7 @@ fn suspend_until(wait: Wait, timeout: Timeout, is_ready: IsReady<'_>) -> Result<
     fiber.release_held();
     worker.index(&fiber);
     loop {
-        if let Some(interrupt) = fiber.interrupt.take() {
+        if let Some(interrupt) = fiber.take_interrupt() {
             return Err(interrupted(&fiber, interrupt));
         }
         if fiber.alarm.has_rung() {
@@ -226,7 +227,7 @@ fn suspend_until(wait: Wait, timeout: Timeout, is_ready: IsReady<'_>) -> Result<
 /// Fails as the caller's next wait would at once: for a pending cancel, or a `timeout` block that has run out.
 pub fn check_interrupt() -> Result<()> {
     if let Some(fiber) = Fiber::current()
-        && let Some(interrupt) = fiber.interrupt.take()
+        && let Some(interrupt) = fiber.take_interrupt()
     {
         return Err(interrupted(&fiber, interrupt).into());
     }

@@ -2,7 +2,7 @@
 
 use super::{
     deadlines::{self, Due, Key},
-    registry::Site,
+    origin::Site,
     worker::Worker,
 };
 use crate::{Result, log};

@@ -3,13 +3,16 @@
 use super::{
     deadlines::{Deadlines, Due, Key},
     fiber::{self, Fiber, Interrupt, Job},
-    registry::{NO_SLOT, Remote, Site},
+origin::Site, poller::Poller, spans::{self, Spans}, registry::{NO_SLOT, Remote},
 };
-use crate::{Error, ErrorKind, Id, Result, config};
+use crate::{Error, ErrorKind, Hooks, Id, Result, config, hook_flags, sys};
+use rustix::event::epoll::EventFlags;
 use slab::Slab;
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::VecDeque,
+    io,
+    os::fd::BorrowedFd,
     rc::Rc,
     sync::{
         Arc,
@@ -50,6 +53,14 @@ pub(crate) struct Worker {
     /// Wakes `run` to see whether all work has ended.
     pub(crate) runner: OnceCell<Waker>,
     pub(crate) deadlock: OnceCell<Error>,
+    /// How often a deadlock with `std` locks in it has been unwound.
+    pub(crate) unwindings: Cell<u8>,
+    /// The hooks of a coroutine that has no parent.
+    pub(crate) hooks: Cell<Hooks>,
+    /// Made for the first hooked call that waits.
+    pub(crate) poller: RefCell<Option<Poller>>,
+    /// The signals that the thread blocks outside signal handlers.
+    pub(crate) blocked_signals: u64,
 }
 
 impl Worker {
@@ -67,6 +78,10 @@ impl Worker {
             driver_due: Cell::new(true),
             runner: OnceCell::new(),
             deadlock: OnceCell::new(),
+            unwindings: Cell::default(),
+            hooks: Cell::default(),
+            poller: RefCell::default(),
+            blocked_signals: sys::blocked_signals(),
         });
         WORKER.set(Some(worker.clone()));
         scopeguard::guard(worker, |worker| {
@@ -125,8 +140,10 @@ impl Worker {
         let max = config::max_stacks() + if self.remote.is_background { BACKGROUND_STACKS } else { 0 };
         let slot = self.fibers.borrow().vacant_key();
         let fiber = if STACKS.fetch_add(1, Ordering::Relaxed) < max {
-            Fiber::new(self.remote.clone(), slot, config::stack_size())
-                .map_err(|error| format!("cannot map a coroutine stack: {error}"))
+            let (size, _paused) = (config::stack_size(), hook_flags::pause());
+            config::check_stack_limit(size).and_then(|()| {
+                Fiber::new(self.remote.clone(), slot, size).map_err(|error| format!("cannot map a coroutine stack: {error}"))
+            })
         } else {
             Err(format!("max_coroutine is reached: vm.max_map_count allows {max} coroutines in this process"))
         };
@@ -139,9 +156,22 @@ impl Worker {
         Ok(fiber)
     }
 
-    /// Starts `job` on a reserved fiber, and runs it until it first waits.
+    /// Starts `job` on a reserved fiber, with the caller's span and hooks, and runs it until it first waits.
     #[inline]
-    pub(crate) fn launch(&self, fiber: &Rc<Fiber>, id: Id, job: Job, parent: Option<Id>, site: Site) {
+    pub(crate) fn launch_child(&self, fiber: &Rc<Fiber>, id: Id, job: Job, site: Site) {
+        if spans::are_in_use() {
+            fiber.spans.inherit();
+        }
+        let (parent, hooks) = match &*self.running.borrow() {
+            Some(parent) => (parent.id(), parent.hooks.get()),
+            None => (None, self.hooks.get()),
+        };
+        fiber.hooks.set(hooks);
+        self.launch(fiber, id, job, parent, site);
+    }
+
+    #[inline]
+    fn launch(&self, fiber: &Rc<Fiber>, id: Id, job: Job, parent: Option<Id>, site: Site) {
         fiber.job.set(Some(job));
         fiber.record.parent.store(parent);
         fiber.record.site.store(site);
@@ -159,12 +189,20 @@ impl Worker {
 
     /// Starts a parentless coroutine whose result nobody takes.
     pub(crate) fn launch_root(&self, fiber: &Rc<Fiber>, job: impl FnOnce() + 'static, site: Site) {
+        fiber.hooks.set(self.hooks.get());
         self.launch(fiber, Id::next(self.remote.is_background), fiber::job(job), None, site);
     }
 
     /// Runs a suspended fiber until it suspends again.
     #[inline]
     pub(crate) fn enter(&self, fiber: &Rc<Fiber>) {
+        let _paused = hook_flags::pause();
+        let outer_spans = Spans::default();
+        let had_spans = spans::are_in_use();
+        if had_spans {
+            outer_spans.save();
+            fiber.spans.restore();
+        }
         let outer = self.running.replace(Some(fiber.clone()));
         let outer_slot = outer.as_ref().map_or(NO_SLOT, |outer| {
             self.index(outer);
@@ -174,6 +212,11 @@ impl Worker {
         fiber.stack.resume();
         self.publish_switch(outer_slot);
         self.running.replace(outer);
+        if had_spans || spans::are_in_use() {
+            // The span that an ended coroutine inherited is dropped, and so can close.
+            if fiber.id().is_some() { fiber.spans.save() } else { Spans::default().save() }
+            outer_spans.restore();
+        }
     }
 
     fn publish_switch(&self, slot: usize) {
@@ -218,6 +261,18 @@ impl Worker {
         fiber.interrupt.set(fiber.interrupt.get().max(Some(interrupt)));
         self.run_now(slot);
         true
+    }
+
+    /// Has the coroutine in `slot` woken once `fd` is ready.
+    pub(crate) fn watch(&self, fd: BorrowedFd<'_>, interest: EventFlags, slot: usize) -> io::Result<()> {
+        match &mut *self.poller.borrow_mut() {
+            Some(poller) => poller.watch(fd, interest, slot),
+            none => {
+                // Only a turn of the driver subscribes it to the new poller.
+                self.remote.call(|_| {});
+                none.insert(Poller::new()?).watch(fd, interest, slot)
+            }
+        }
     }
 
     pub(crate) fn add_deadline(&self, at: Instant, due: Due) -> Key {

@@ -1,6 +1,5 @@
 use crate::{
     Result,
-    diagnose::deadlock,
     sched::{event::Event, fiber::Fiber, suspend::Wakeup},
 };
 use std::{fmt, sync::Arc, time::Duration};
@@ -20,7 +19,6 @@ impl Barrier {
     /// Creates a barrier with one holder.
     #[doc(alias = "make")]
     pub fn new() -> Self {
-        deadlock::note_creator();
         let opened = Arc::<Event>::default();
         Self { gate: Some(Arc::new(Gate(opened.clone()))), opened }
     }

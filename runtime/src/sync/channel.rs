@@ -1,6 +1,5 @@
 use crate::{
     Error, ErrorKind, Result,
-    diagnose::deadlock,
     sched::{
         queue::{Queue, Ticket},
         suspend::{Wait, Waiter, Wakeup, suspend},
@@ -100,7 +99,6 @@ impl<T> Drop for Place<'_, T> {
 impl<T> Channel<T> {
     /// Creates a channel that holds up to `capacity` items. As in Swoole, 0 means 1.
     pub fn new(capacity: usize) -> Self {
-        deadlock::note_creator();
         let (consumers, producers) = Default::default();
         let capacity = capacity.max(1);
         Self(Arc::new(Mutex::new(State { items: VecDeque::new(), capacity, closed: false, consumers, producers })))

@@ -1,6 +1,5 @@
 use crate::{
     Error, Id, Result,
-    diagnose::deadlock,
     sched::{
         queue::Queue,
         suspend::{Wait, suspend},
@@ -54,7 +53,6 @@ impl<T> State<T> {
 impl<T> Lock<T> {
     /// Creates an unlocked lock around `value`.
     pub fn new(value: T) -> Self {
-        deadlock::note_creator();
         Self(Arc::new(Mutex::new(State { value: Some(Box::new(value)), holder: None, waiters: Queue::default() })))
     }
 

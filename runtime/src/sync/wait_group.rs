@@ -1,6 +1,5 @@
 use crate::{
     Error, Result,
-    diagnose::deadlock,
     sched::{event::Event, suspend::Wakeup},
 };
 use parking_lot::Mutex;
@@ -18,7 +17,6 @@ struct State {
 impl WaitGroup {
     /// Creates a group that starts at `count`.
     pub fn new(count: usize) -> Self {
-        deadlock::note_creator();
         Self(Arc::new(Mutex::new(State { count, waiter: None })))
     }
 

@@ -1,5 +1,5 @@
 use crate::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     sched::{
         deadlines,
         suspend::{Limit, with_limit},
@@ -29,4 +29,9 @@ pub fn timeout<T>(duration: Duration, f: impl FnOnce() -> T) -> Result<T> {
         let value = f();
         if limit.get().hit && !limit.get().keeps_value { Err(ErrorKind::TimedOut.into()) } else { Ok(value) }
     })
+}
+
+/// [`timeout`] for a closure that can fail, with one `Result` for both kinds of failure.
+pub fn try_timeout<T, E: From<Error>>(duration: Duration, f: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    timeout(duration, f)?
 }

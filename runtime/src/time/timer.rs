@@ -1,6 +1,7 @@
 use crate::{
-    Error, Result,
+    Error, Outcome, Result, outcome,
     sched::{
+origin::Site,
         registry::{Remote, WORKERS},
         timers::{Callback, Entry, TimerId, add},
         worker::Worker,
@@ -25,7 +26,7 @@ pub struct TimerInfo {
 }
 
 /// Timers on the caller's worker. Each firing is a new parentless coroutine, and [`run`](crate::run) waits for pending
-/// timers. No call here suspends.
+/// timers. A callback may return a `Result`, whose `Err` is logged. No call here suspends.
 #[derive(Debug)]
 pub enum Timer {}
 
@@ -35,8 +36,9 @@ impl Timer {
     /// # Errors
     /// `Misuse` outside [`run`](crate::run).
     #[track_caller]
-    pub fn after(delay: Duration, f: impl FnOnce() + Send + 'static) -> Result<TimerId> {
-        add(delay, Callback::Once(Box::new(f)), Location::caller())
+    pub fn after<R: Outcome>(delay: Duration, f: impl FnOnce() -> R + Send + 'static) -> Result<TimerId> {
+        let site = Location::caller();
+        add(delay, Callback::Once(Box::new(move || report_firing(&f(), site))), site)
     }
 
     /// Calls `f` with the timer's id every `interval`, until the timer is cleared.
@@ -46,11 +48,12 @@ impl Timer {
     /// # Errors
     /// `Misuse` outside [`run`](crate::run), or for an interval under 1 ms.
     #[track_caller]
-    pub fn tick(interval: Duration, f: impl Fn(TimerId) + Send + Sync + 'static) -> Result<TimerId> {
+    pub fn tick<R: Outcome>(interval: Duration, f: impl Fn(TimerId) -> R + Send + Sync + 'static) -> Result<TimerId> {
         if interval < Duration::from_millis(1) {
             return Err(Error::misuse(format_args!("a tick needs an interval of at least 1 ms, not {interval:?}")));
         }
-        add(interval, Callback::Every(interval, Arc::new(f)), Location::caller())
+        let site = Location::caller();
+        add(interval, Callback::Every(interval, Arc::new(move |id| report_firing(&f(id), site))), site)
     }
 
     /// Stops a timer, from any thread. Calls that are under way carry on. False if it has fired or was cleared.
@@ -102,4 +105,8 @@ impl Timer {
             },
         })
     }
+}
+
+fn report_firing(outcome: &impl Outcome, site: Site) {
+    outcome::report(outcome, format_args!("the timer that was set at {site}"));
 }

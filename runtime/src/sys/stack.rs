@@ -1,28 +1,32 @@
-//! All of the runtime's `unsafe` code, behind safe interfaces.
-#![allow(unsafe_code)]
+//! Coroutine stacks.
+//!
+//! # Why they are safe
+//!
+//! - A stack never changes thread, so values that are not `Send` and addresses of thread-locals stay valid on it. The
+//!   exception is a call of `may`'s own `yield_now`, `sleep`, channels or sockets. `may` queues the coroutine for its
+//!   own threads before `resume` regains control, and offers no way to refuse that. `resume` then aborts, but the
+//!   coroutine may run on another thread for those microseconds.
+//! - An overflow hits the guard page and ends the process.
+//! - Coroutines of one thread share its thread-locals, and do not end in the order in which they began. A library that
+//!   lends a stack value through a thread-local, as `scoped-tls` does, relies on that order, so code must not wait inside
+//!   such a loan. No stackful coroutine can enforce this; the manual states the rule.
 
+use super::fatal;
 use may::{coroutine::Builder, sync::FastBlocker};
 use std::{
     cell::{Cell, OnceCell},
     io,
-    marker::PhantomData,
-    mem,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
     panic::{self, AssertUnwindSafe},
-    process,
     rc::Rc,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
 };
-use tokio::io::{ReadBuf, unix::AsyncFd};
 
 /// A `may` coroutine that only the thread that made it can resume.
 #[derive(Default)]
 pub(crate) struct Stack {
     blocker: FastBlocker,
     state: Cell<State>,
+    /// An address near its top, and its size.
+    extent: Cell<(usize, usize)>,
     handle: OnceCell<may::coroutine::JoinHandle<()>>,
 }
 
@@ -52,6 +56,7 @@ impl Stack {
         let pinned = Pinned(stack.clone());
         let entry = move || {
             let stack = pinned.into_inner();
+            stack.extent.set(((&raw const stack).addr(), bytes));
             stack.suspend();
             call_as_outermost_frame(body);
             stack.state.set(State::Ended);
@@ -59,12 +64,19 @@ impl Stack {
         let builder = Builder::new().stack_size(bytes / size_of::<usize>());
         // SAFETY: `may` asks that thread-locals are not used across a change of thread, and that the stack does not
         // overflow. The coroutine runs only inside `spawn_local` and `resume`, both on this thread since `Rc` is not
-        // `Send`. An overflow hits the guard page, and `resume` then ends the process.
+        // `Send`. The module's comment has the rest.
         let spawned = panic::catch_unwind(AssertUnwindSafe(|| unsafe { builder.spawn_local(entry) }));
         // `may` panics when the kernel refuses the mapping.
         let handle = spawned.map_err(|_| io::Error::from(io::ErrorKind::OutOfMemory))??;
         stack.handle.get_or_init(|| handle);
         Ok(stack)
+    }
+
+    /// Whether a bad access at `address` means that this stack has overflowed.
+    pub(crate) fn overflows_at(&self, address: usize) -> bool {
+        const GUARD_AND_ROUNDING: usize = 128 * 1024;
+        let (top, size) = self.extent.get();
+        (top.saturating_sub(size + GUARD_AND_ROUNDING)..top).contains(&address)
     }
 
     pub(crate) fn is_suspended(&self) -> bool {
@@ -93,11 +105,9 @@ impl Stack {
     #[cold]
     fn abort(&self) -> ! {
         if self.handle.get().is_some_and(|handle| handle.is_done()) {
-            eprintln!("fatal: a coroutine overflowed its stack; raise the size with co::set_stack_size");
-        } else {
-            eprintln!("fatal: a coroutine waited through the `may` crate, which moves it to another thread; use `co`");
+            fatal(format_args!("a coroutine overflowed its stack; raise the size with co::set_stack_size"))
         }
-        process::abort()
+        fatal(format_args!("a coroutine waited through the `may` crate, which moves it to another thread; use `co`"))
     }
 }
 
@@ -134,79 +144,3 @@ fn call_as_outermost_frame(body: fn()) {
     body();
 }
 
-/// Lets borrowing closures pass for `'static` ones during a call of [`extend_lifetimes`].
-pub(crate) struct Extender<'scope, 'env: 'scope, D> {
-    pub(crate) data: D,
-    live_jobs: Arc<AtomicUsize>,
-    invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
-}
-
-/// A closure and its place in the count of live jobs. Fields drop in order, so the count falls last.
-struct Counted<F> {
-    job: F,
-    _count: JobCount,
-}
-
-struct JobCount(Arc<AtomicUsize>);
-
-impl Drop for JobCount {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Release);
-    }
-}
-
-/// Calls `f`, which must see every erased closure finished or dropped before it ends. Otherwise the process aborts.
-pub(crate) fn extend_lifetimes<'env, D, R>(
-    data: D,
-    f: impl for<'scope> FnOnce(&'scope Extender<'scope, 'env, D>) -> R,
-) -> R {
-    let extender = Extender { data, live_jobs: Arc::default(), invariant: PhantomData };
-    let _check = scopeguard::guard(extender.live_jobs.clone(), |live_jobs| {
-        if live_jobs.load(Ordering::Acquire) != 0 {
-            eprintln!("fatal: a coroutine outlived the data that it borrows");
-            process::abort();
-        }
-    });
-    f(&extender)
-}
-
-impl<'scope, D> Extender<'scope, '_, D> {
-    pub(crate) fn erase(&'scope self, job: impl FnOnce() + 'scope) -> Box<dyn FnOnce()> {
-        self.live_jobs.fetch_add(1, Ordering::Relaxed);
-        let counted = Counted { job, _count: JobCount(self.live_jobs.clone()) };
-        let job: Box<dyn FnOnce() + 'scope> = Box::new(move || {
-            let counted = counted;
-            (counted.job)();
-        });
-        // SAFETY: only the lifetime changes. `'scope` lasts until `extend_lifetimes` returns, which it does only once the job is
-        // dropped, after the closure's last use of what it borrows.
-        unsafe { mem::transmute::<Box<dyn FnOnce() + 'scope>, Box<dyn FnOnce()>>(job) }
-    }
-}
-
-/// A socket of `std`, which keeps one descriptor open for as long as it lives.
-pub(crate) trait StdSocket: AsRawFd {}
-
-impl StdSocket for OwnedFd {}
-impl StdSocket for std::net::TcpStream {}
-impl StdSocket for std::net::TcpListener {}
-impl StdSocket for std::os::unix::net::UnixStream {}
-impl StdSocket for std::os::unix::net::UnixListener {}
-
-/// Registers a socket with the current tokio runtime.
-pub(crate) fn register<S: StdSocket>(socket: Arc<S>) -> io::Result<AsyncFd<Arc<S>>> {
-    // SAFETY: the `AsyncFd` owns a share of the socket, so the descriptor stays open and the same until it is dropped.
-    Ok(unsafe { AsyncFd::register(socket) }?)
-}
-
-/// Reads from a socket into the unfilled part of `buffer`, without clearing that part first. Returns the count.
-pub(crate) fn receive(socket: impl AsFd, buffer: &mut ReadBuf<'_>) -> io::Result<usize> {
-    // SAFETY: `recv` only writes, so no byte becomes uninitialized.
-    let ((received, _), _) =
-        rustix::net::recv(socket, unsafe { buffer.unfilled_mut() }, rustix::net::RecvFlags::empty())?;
-    let count = received.len();
-    // SAFETY: the kernel has written these bytes.
-    unsafe { buffer.assume_init(count) };
-    buffer.advance(count);
-    Ok(count)
-}
