@@ -1,6 +1,9 @@
 //! Running many tasks at once.
 
-use super::{first_error::FirstError, scope::{scope, start_task}};
+use super::{
+    first_error::FirstError,
+    scope::{scope, start_task},
+};
 use crate::{Error, ErrorKind, Result, sched::end::End};
 use parking_lot::Mutex;
 use std::{fmt::Display, panic::Location, sync::Arc, time::Duration};

@@ -6,7 +6,7 @@ use crate::{
         end::End,
         fiber::{self, Job, Value},
         origin::{Name, Origin, Site},
- registry,
+        registry,
         worker::Worker,
     },
 };

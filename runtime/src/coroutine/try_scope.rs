@@ -1,6 +1,9 @@
 //! A scope whose children can fail.
 
-use super::{first_error::FirstError, scope::{Scope, ScopedJoinHandle, scope}};
+use super::{
+    first_error::FirstError,
+    scope::{Scope, ScopedJoinHandle, scope},
+};
 use crate::{Error, Id, sched::origin::Site};
 use std::{
     fmt::{self, Display},
@@ -44,7 +47,8 @@ where
 {
     let first_error = Arc::new(FirstError::default());
     let mut own_error = None;
-    let value = scope(|scope| f(TryScope { scope, first_error: first_error.clone() }).map_err(|error| own_error = Some(error)));
+    let value =
+        scope(|scope| f(TryScope { scope, first_error: first_error.clone() }).map_err(|error| own_error = Some(error)));
     own_error.map_or(Ok(()), Err)?;
     let value = value?.expect("`f` left no error");
     first_error.take().map_or(Ok(value), Err)

@@ -9,17 +9,21 @@ use super::{
     watch::Watch,
 };
 use crate::{
-    Error, ErrorKind, log, sys,
-    sched::{end::joined_by, fiber::Interrupt, foreign::HIDDEN_WAITS, origin::{Name, Origin}, registry::Remote, suspend::Wait, worker::Worker},
+    Error, ErrorKind, log,
+    sched::{
+        end::joined_by,
+        fiber::Interrupt,
+        foreign::HIDDEN_WAITS,
+        origin::{Name, Origin},
+        registry::Remote,
+        suspend::Wait,
+        worker::Worker,
+    },
+    sys,
 };
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{
-    fmt::Write,
-    sync::atomic::Ordering::Relaxed,
-    thread,
-    time::Duration,
-};
+use std::{fmt::Write, sync::atomic::Ordering::Relaxed, thread, time::Duration};
 
 /// How long a worker is stuck before a warning says so, when other threads leave the matter in doubt.
 const WARN_AFTER: Duration = Duration::from_secs(10);
@@ -83,7 +87,8 @@ fn unwind_all(worker: &Worker, switches: u64) {
         Error::new(ErrorKind::Deadlock, format_args!("deadlock: all coroutines wait on each other:{waits}"))
     });
     let live: Vec<_> = worker.fibers.borrow().iter().filter_map(|(slot, fiber)| Some((slot, fiber.id()?))).collect();
-    let has_lock_waiter = worker.fibers.borrow().iter().any(|(_, fiber)| fiber.waiting.get() == Some(Wait::Peer(STD_LOCK)));
+    let has_lock_waiter =
+        worker.fibers.borrow().iter().any(|(_, fiber)| fiber.waiting.get() == Some(Wait::Peer(STD_LOCK)));
     // Unwinding the holders frees a lock. If rounds of that have not, `run` can never return the report.
     if has_lock_waiter && worker.unwindings.replace(worker.unwindings.get() + 1) == UNWINDINGS {
         log::warn(format_args!("{report}"));

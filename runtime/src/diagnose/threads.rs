@@ -21,7 +21,9 @@ pub(crate) enum Activity {
     Sleeping,
     /// In a call on this descriptor.
     Io(i32),
-    Polling { epoll: Option<i32> },
+    Polling {
+        epoll: Option<i32>,
+    },
     WaitingForProcess,
     Other,
 }
@@ -50,7 +52,9 @@ pub(crate) fn sleepers(workers: &FxHashSet<Pid>) -> Option<Sleepers> {
         match activity(thread)? {
             Activity::Parked => {}
             // `may`'s workers poll every 10 ms, even with nothing to do.
-            Activity::Polling { epoll: Some(epoll) } if field("Name:")? == MAY_THREADS && !has_sockets(epoll)? => continue,
+            Activity::Polling { epoll: Some(epoll) } if field("Name:")? == MAY_THREADS && !has_sockets(epoll)? => {
+                continue;
+            }
             _ => return None,
         }
         sleepers.insert(thread.as_raw_pid(), field("voluntary_ctxt_switches:")?.parse().ok()?);
@@ -73,9 +77,21 @@ pub(crate) fn activity(thread: Pid) -> Option<Activity> {
         libc::SYS_futex if timeout == 0 && is_between_threads(operation as i32, value) => Activity::Parked,
         libc::SYS_futex => Activity::ParkedLoosely,
         libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Activity::Sleeping,
-        libc::SYS_read | libc::SYS_readv | libc::SYS_pread64 | libc::SYS_recvfrom | libc::SYS_recvmsg | libc::SYS_write
-        | libc::SYS_writev | libc::SYS_pwrite64 | libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_connect
-        | libc::SYS_accept4 | libc::SYS_fsync | libc::SYS_fdatasync | libc::SYS_flock => Activity::Io(first as i32),
+        libc::SYS_read
+        | libc::SYS_readv
+        | libc::SYS_pread64
+        | libc::SYS_recvfrom
+        | libc::SYS_recvmsg
+        | libc::SYS_write
+        | libc::SYS_writev
+        | libc::SYS_pwrite64
+        | libc::SYS_sendto
+        | libc::SYS_sendmsg
+        | libc::SYS_connect
+        | libc::SYS_accept4
+        | libc::SYS_fsync
+        | libc::SYS_fdatasync
+        | libc::SYS_flock => Activity::Io(first as i32),
         libc::SYS_epoll_pwait => Activity::Polling { epoll: Some(first as i32) },
         libc::SYS_ppoll | libc::SYS_pselect6 => Activity::Polling { epoll: None },
         #[cfg(target_arch = "x86_64")]

@@ -2,7 +2,11 @@
 
 use super::threads::{self, Activity};
 use crate::{config, log, sched::registry::Remote};
-use std::{fs, sync::{Arc, atomic::Ordering::Relaxed}, time::Duration};
+use std::{
+    fs,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 /// How long a worker has gone without a switch.
 pub(crate) struct Watch {

@@ -1,6 +1,13 @@
 //! What any thread can see of workers and their coroutines.
 
-use super::{context::Context, end::End, event::Event, origin::{Label, Name, Origin, Site}, timers::TimerTable, worker::Worker};
+use super::{
+    context::Context,
+    end::End,
+    event::Event,
+    origin::{Label, Name, Origin, Site},
+    timers::TimerTable,
+    worker::Worker,
+};
 use crate::Id;
 use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::{Mutex, MutexGuard, RwLock};

@@ -3,7 +3,10 @@
 use super::{
     deadlines::{Deadlines, Due, Key},
     fiber::{self, Fiber, Interrupt, Job},
-origin::Site, poller::Poller, spans::{self, Spans}, registry::{NO_SLOT, Remote},
+    origin::Site,
+    poller::Poller,
+    registry::{NO_SLOT, Remote},
+    spans::{self, Spans},
 };
 use crate::{Error, ErrorKind, Hooks, Id, Result, config, hook_flags, sys};
 use rustix::event::epoll::EventFlags;
@@ -142,7 +145,8 @@ impl Worker {
         let fiber = if STACKS.fetch_add(1, Ordering::Relaxed) < max {
             let (size, _paused) = (config::stack_size(), hook_flags::pause());
             config::check_stack_limit(size).and_then(|()| {
-                Fiber::new(self.remote.clone(), slot, size).map_err(|error| format!("cannot map a coroutine stack: {error}"))
+                Fiber::new(self.remote.clone(), slot, size)
+                    .map_err(|error| format!("cannot map a coroutine stack: {error}"))
             })
         } else {
             Err(format!("max_coroutine is reached: vm.max_map_count allows {max} coroutines in this process"))
@@ -214,7 +218,11 @@ impl Worker {
         self.running.replace(outer);
         if had_spans || spans::are_in_use() {
             // The span that an ended coroutine inherited is dropped, and so can close.
-            if fiber.id().is_some() { fiber.spans.save() } else { Spans::default().save() }
+            if fiber.id().is_some() {
+                fiber.spans.save()
+            } else {
+                Spans::default().save()
+            }
             outer_spans.restore();
         }
     }

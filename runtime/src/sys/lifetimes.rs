@@ -58,4 +58,3 @@ impl<'scope, D> Extender<'scope, '_, D> {
         unsafe { mem::transmute::<Box<dyn FnOnce() + 'scope>, Box<dyn FnOnce()>>(job) }
     }
 }
-

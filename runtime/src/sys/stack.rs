@@ -143,4 +143,3 @@ fn call_as_outermost_frame(body: fn()) {
 fn call_as_outermost_frame(body: fn()) {
     body();
 }
-

@@ -1,7 +1,7 @@
 use crate::{
     Error, Outcome, Result, outcome,
     sched::{
-origin::Site,
+        origin::Site,
         registry::{Remote, WORKERS},
         timers::{Callback, Entry, TimerId, add},
         worker::Worker,

@@ -27,7 +27,9 @@ fn producers_are_served_oldest_first_and_close_returns_their_items() {
         let channel = Channel::new(1);
         for item in 0..5 {
             let (channel, log) = (channel.clone(), log.clone());
-            go(move || channel.push(item).map_err(|failed| log.add(format!("{} {:?}", failed.item, failed.kind()))));
+            let _ = go(move || {
+                channel.push(item).map_err(|failed| log.add(format!("{} {:?}", failed.item, failed.kind())))
+            });
         }
         assert_eq!((channel.stats().producer_num, channel.stats().queue_num), (4, 1));
         assert_eq!([channel.pop(), channel.pop()], [Ok(0), Ok(1)]);

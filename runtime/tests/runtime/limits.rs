@@ -52,11 +52,50 @@ fn the_stack_size_is_in_bytes() {
     let output = in_own_process(|| {
         assert_eq!(kind(co::set_stack_size(4096)), ErrorKind::Misuse);
         run(|| {
-            go(|| {});
+            go(|| {}).detach();
             co::set_stack_size((16 << 20) - 1).unwrap();
             assert_eq!(co::stats().stack_size, 16 << 20);
             assert_eq!(go(|| black_box(&[black_box(1_u8); 4 << 20]).len()).join(), Ok(4 << 20));
         });
+    });
+    output.succeeded();
+}
+
+#[test]
+fn a_stack_holds_what_a_threads_does() {
+    assert_eq!(run(|| black_box(&[black_box(1_u8); 1900 << 10]).len()), 1900 << 10);
+}
+
+#[test]
+fn an_overflow_names_the_coroutine_and_the_setting() {
+    fn recurse(depth: u64) -> u64 {
+        if black_box(true) { recurse(depth + 1) + black_box(depth) } else { 0 }
+    }
+    let output = in_own_process(|| _ = run(|| recurse(0)));
+    let named = format!("coroutine 1, started at {}:", file!());
+    assert!(output.stderr.contains(&named) && output.stderr.contains("co::set_stack_size"), "{}", output.stderr);
+    assert_eq!(output.signal, Some(libc::SIGABRT));
+}
+
+#[test]
+fn an_overflow_by_a_large_array_names_the_route() {
+    #[inline(never)]
+    fn fill() -> usize {
+        black_box(&[black_box(1_u8); 8 << 20]).len()
+    }
+    let output = in_own_process(|| _ = run(|| (host::name_coroutine(host::Label::new("GET /big")), fill())));
+    assert!(output.stderr.contains("which serves GET /big, overflowed its stack of 2048 KiB"), "{}", output.stderr);
+}
+
+#[test]
+fn a_stack_over_the_hard_limit_is_a_clear_error() {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    let output = in_own_process(|| {
+        setrlimit(Resource::Stack, Rlimit { current: Some(1 << 20), maximum: Some(1 << 20) }).unwrap();
+        assert!(co::run(|| {}).unwrap_err().to_string().contains("hard stack limit of 1048576 bytes"));
+        assert!(co::set_stack_size(1 << 20).unwrap_err().to_string().contains("ulimit -Hs"));
+        co::set_stack_size((1 << 20) - 8192).unwrap();
+        assert_eq!(co::run(|| 1), Ok(1));
     });
     output.succeeded();
 }

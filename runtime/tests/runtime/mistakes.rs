@@ -1,6 +1,12 @@
 use crate::support::*;
 use may_swoole_runtime::{self as co, Channel, ErrorKind, Lock, Timer, host};
-use std::{sync::mpsc, thread};
+use std::{
+    fs::File,
+    io,
+    os::unix::net::UnixStream,
+    sync::{Mutex, mpsc},
+    thread,
+};
 
 #[test]
 fn a_deadlock_names_each_coroutine_and_runs_its_defers() {
@@ -9,7 +15,7 @@ fn a_deadlock_names_each_coroutine_and_runs_its_defers() {
             co::defer(|| println!("defer"));
             let (lock, channel) = (Lock::new(()), Channel::<()>::new(1));
             let shared = lock.clone();
-            go(move || shared.lock().map(|_guard| channel.pop()));
+            go(move || shared.lock().map(|_guard| channel.pop())).detach();
             let _ = go(move || lock.lock().map(drop)).join();
             println!("not reached");
         });
@@ -61,17 +67,87 @@ fn a_long_wait_that_something_can_end_is_no_deadlock() {
 }
 
 #[test]
-fn a_coroutine_that_blocks_its_worker_is_named_once() {
+fn a_main_thread_that_waits_with_a_timeout_may_still_push() {
     let output = in_own_process(|| {
-        run(|| {
-            co::sleep(ms(800)).unwrap();
-            go(|| thread::sleep(ms(3000)));
+        let (send, channel) = mpsc::channel();
+        let worker = thread::spawn(move || {
+            co::try_run(|| {
+                let channel = Channel::new(1);
+                send.send(channel.clone()).unwrap();
+                channel.pop()
+            })
         });
+        let pushed = channel.recv().unwrap();
+        assert!(channel.recv_timeout(ms(1500)).is_err());
+        pushed.push(7).unwrap();
+        assert_eq!(worker.join().unwrap(), Ok(7));
     });
-    let warnings = output.succeeded().stderr;
-    let named = format!("coroutine 2, started at {}:", file!());
-    assert_eq!(warnings.matches(&named).count(), 1, "{warnings}");
-    assert!(warnings.contains("has blocked its worker"), "{warnings}");
+    output.succeeded();
+}
+
+#[test]
+fn a_coroutine_that_blocks_its_worker_is_named_once_with_what_blocks() {
+    static HEARD: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    struct Heard;
+    impl io::Write for Heard {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            HEARD.lock().unwrap().write(bytes)
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let heard = || String::from_utf8(HEARD.lock().unwrap().clone()).unwrap();
+    let output = in_own_process(|| {
+        tracing::subscriber::set_global_default(tracing_subscriber::fmt().with_writer(|| Heard).finish()).unwrap();
+        co::set_blocked_warning(Some(ms(300)));
+        let (socket, _other) = UnixStream::pair().unwrap();
+        socket.set_read_timeout(Some(ms(900))).unwrap();
+        let blockers: [(&str, &(dyn Fn() + Sync)); 4] = [
+            ("it sleeps", &|| thread::sleep(ms(900))),
+            ("it waits for a socket", &|| drop(io::Read::read(&mut &socket, &mut [0]))),
+            ("it waits for a parking_lot lock", &|| thread::park_timeout(ms(900))),
+            ("it computes", &std::hint::spin_loop),
+        ];
+        run(|| co::sleep(ms(500))).unwrap();
+        for (cause, block) in blockers {
+            run(|| {
+                assert!(heard().is_empty() && !host::is_stuck(host::loop_id()));
+                host::name_coroutine(host::Label::new("GET /slow"));
+                while heard().is_empty() {
+                    block();
+                }
+                assert!(host::is_stuck(host::loop_id()));
+                thread::sleep(ms(250));
+                co::sleep(ms(0)).unwrap();
+                assert!(!host::is_stuck(host::loop_id()));
+            });
+            let warning = heard();
+            assert!(
+                warning.contains("which serves GET /slow, has blocked its worker") && warning.contains(cause),
+                "{warning}"
+            );
+            assert_eq!(warning.lines().count(), 1);
+            HEARD.lock().unwrap().clear();
+        }
+    });
+    output.succeeded();
+}
+
+#[test]
+fn a_fatal_guard_aborts_even_if_it_cannot_print() {
+    let output = in_own_process(|| {
+        rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/full").unwrap()).unwrap();
+        let _ = co::run(|| may::coroutine::sleep(LONG));
+    });
+    assert_eq!(output.signal, Some(libc::SIGABRT));
+}
+
+#[test]
+fn a_yield_through_may_ends_the_process() {
+    let output = in_own_process(|| run(|| (may::coroutine::yield_now(), thread::sleep(LONG)).0));
+    assert_eq!(output.signal, Some(libc::SIGABRT));
+    assert!(output.stderr.contains("waited through the `may` crate"), "{}", output.stderr);
 }
 
 #[test]

@@ -19,9 +19,9 @@ fn tcp_is_full_duplex_on_one_worker() {
         let client = TcpStream::connect(("localhost", listener.local_addr().unwrap().port())).unwrap();
         let (server, peer) = listener.accept().unwrap();
         assert_eq!(peer, client.local_addr().unwrap());
-        go(move || io::copy(&mut &server, &mut &server).unwrap());
+        let _ = go(move || io::copy(&mut &server, &mut &server).unwrap());
         co::scope(|scope| {
-            scope.go(|| (&client).read_to_end(&mut echoed).unwrap()).unwrap();
+            let _ = scope.go(|| (&client).read_to_end(&mut echoed).unwrap()).unwrap();
             (&client).write_all(&sent).unwrap();
             client.shutdown(Shutdown::Write).unwrap();
         })

@@ -21,7 +21,7 @@ fn nobody_else_sees_a_coroutine_s_panic() {
         fn drop(&mut self) {
             let (child, helper, done) = (self.1.clone(), self.1.clone(), self.0.clone());
             self.0.push(()).unwrap();
-            go(move || child.add(format!("child {}", thread::panicking())));
+            go(move || child.add(format!("child {}", thread::panicking()))).detach();
             self.1.add(format!("wait {:?}", kind(co::sleep(ms(1)))));
             host::background(move || {
                 until(|| helper.text().contains("child"));
@@ -72,7 +72,7 @@ fn a_stack_overflow_ends_the_process_with_a_message() {
         if black_box(depth) == u64::MAX { 0 } else { black_box([depth; 64])[0] + recurse(depth + 1) }
     }
     let output = in_own_process(|| {
-        run(|| go(|| recurse(0)));
+        let _ = run(|| go(|| recurse(0)));
         println!("carried on");
     });
     assert!(!output.success && output.stdout.is_empty());

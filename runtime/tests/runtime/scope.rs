@@ -12,9 +12,9 @@ fn children_borrow_and_start_siblings() {
             let parent = move || {
                 co::sleep(ms(1)).unwrap();
                 *first = 1;
-                scope.go(move || (co::sleep(ms(1)), *second = 2)).unwrap();
+                let _ = scope.go(move || (co::sleep(ms(1)), *second = 2)).unwrap();
             };
-            scope.go(parent).unwrap();
+            scope.go(parent).unwrap().detach();
             scope.go(|| &name[..6]).unwrap().join().unwrap().len()
         })
     });
@@ -27,7 +27,7 @@ fn a_panic_is_reported_by_the_join_or_else_by_the_scope() {
     run(|| {
         assert_eq!(co::scope(|scope| kind(scope.go(fail).unwrap().join())), Ok(ErrorKind::Panicked));
         let unjoined = co::scope(|scope| {
-            scope.go(fail).unwrap();
+            scope.go(fail).unwrap().detach();
             (0..100).for_each(|_| drop(scope.go(|| {})));
         });
         assert_eq!(unjoined.unwrap_err().to_string(), "panicked: boom");

@@ -1,6 +1,7 @@
 use may_swoole_runtime as co;
 use std::{
     env,
+    os::unix::process::ExitStatusExt,
     process::{self, Command},
     sync::{Arc, Mutex},
     thread,
@@ -23,6 +24,12 @@ pub fn run<T>(f: impl FnOnce() -> T) -> T {
 #[track_caller]
 pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> co::JoinHandle<T> {
     co::go(f).unwrap()
+}
+
+/// Runs `f` in a coroutine with all hooks on.
+#[track_caller]
+pub fn hooked<T>(f: impl FnOnce() -> T) -> T {
+    run(|| co::with_hooks(co::Hooks::ALL, f))
 }
 
 #[track_caller]
@@ -61,6 +68,7 @@ impl Log {
 
 pub struct Output {
     pub success: bool,
+    pub signal: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -73,7 +81,8 @@ impl Output {
     }
 }
 
-/// Runs `f` in a process of its own, by starting the calling test again. For ids, settings, logs and crashes.
+/// Runs `f` on the main thread of a process of its own, by starting the calling test again. For ids, settings, logs and
+/// crashes.
 pub fn in_own_process(f: impl FnOnce()) -> Output {
     const CHILD: &str = "MAY_SWOOLE_TEST_CHILD";
     const START: &str = "--- start ---\n";
@@ -83,13 +92,14 @@ pub fn in_own_process(f: impl FnOnce()) -> Output {
         process::exit(0);
     }
     let output = Command::new(env::current_exe().unwrap())
-        .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
+        .args([thread::current().name().unwrap(), "--exact", "--nocapture", "--test-threads=1"])
         .envs([(CHILD, "1"), ("RUST_BACKTRACE", "1")])
         .output()
         .unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     Output {
         success: output.status.success(),
+        signal: output.status.signal(),
         stdout: stdout.split_once(START).expect("the test ran").1.to_owned(),
         stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
     }

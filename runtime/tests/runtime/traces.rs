@@ -66,7 +66,8 @@ trace!(barrier_last_holder, {
                 co::defer(move || println!("{name} defer"));
                 sleep(millis);
                 println!("{name} done");
-            });
+            })
+            .detach();
         }
         barrier.wait().unwrap();
         println!("barrier open");
@@ -109,7 +110,8 @@ trace!(cancel_throwing, {
             go(|| {
                 sleep(20);
                 println!("grandchild survives");
-            });
+            })
+            .detach();
             let caught = catch_unwind(|| {
                 sleep(5000);
                 println!("not reached");
@@ -175,7 +177,8 @@ trace!(chan_consumers_fifo, {
                     sleep(10);
                     pool.push(conn).unwrap();
                 }
-            });
+            })
+            .detach();
         }
     });
 });
@@ -189,7 +192,8 @@ trace!(chan_pop_runs_producer, {
                 producer.push(item).unwrap();
                 println!("pushed {item}");
             }
-        });
+        })
+        .detach();
         for _ in 0..3 {
             println!("popped {}, length={}", channel.pop().unwrap(), channel.len());
         }
@@ -205,7 +209,8 @@ trace!(chan_push_runs_consumer, {
                 println!("got {item}");
             }
             println!("consumer ends");
-        });
+        })
+        .detach();
         for item in [1, 2] {
             println!("pushing {item}");
             channel.push(item).unwrap();
@@ -233,7 +238,7 @@ trace!(chan_timeout_zero_blocks, {
         let channel = Channel::new(1);
         for timeout in [0, -1] {
             let channel = channel.clone();
-            go(move || println!("pop({timeout}) got {}", channel.pop().unwrap()));
+            go(move || println!("pop({timeout}) got {}", channel.pop().unwrap())).detach();
         }
         sleep(50);
         println!("still waiting: {}", channel.stats().consumer_num);
@@ -251,11 +256,13 @@ trace!(co_create_eager, {
                 println!("grandchild: start");
                 sleep(40);
                 println!("grandchild: end");
-            });
+            })
+            .detach();
             println!("child: after create");
             sleep(20);
             println!("child: end");
-        });
+        })
+        .detach();
         println!("parent: after create");
     });
 });
@@ -269,8 +276,10 @@ trace!(co_ids, {
                 sleep(10);
                 let parent = co::parent_id().unwrap();
                 println!("orphan: cid={} pcid={parent} parent exists={}", cid(co::id()), co::exists(parent));
-            });
-        });
+            })
+            .detach();
+        })
+        .detach();
         let done = go(|| {}).id();
         println!("finished child: cid={done} exists={}", co::exists(done));
         println!("live={} peak={}", co::stats().coroutine_num, co::stats().coroutine_peak_num);
@@ -298,7 +307,8 @@ trace!(co_no_preemption, {
         go(|| {
             sleep(5);
             println!("sleeper: n={}", N.fetch_add(100, Relaxed) + 100);
-        });
+        })
+        .detach();
         let (seen, start) = (N.load(Relaxed), Instant::now());
         while start.elapsed() < ms(50) {
             std::thread::sleep(ms(1));
@@ -314,8 +324,10 @@ trace!(co_run_waits_for_all, {
             go(|| {
                 sleep(20);
                 println!("orphan done");
-            });
-        });
+            })
+            .detach();
+        })
+        .detach();
         Timer::after(ms(60), || println!("timer fired")).unwrap();
         println!("root done");
     });
@@ -376,7 +388,8 @@ trace!(defer_lifo_at_coroutine_exit, {
                 co::defer(move || println!("loop defer {i}"));
             }
             println!("body ends");
-        });
+        })
+        .detach();
         println!("parent continues");
     });
 });
@@ -405,7 +418,7 @@ trace!(defer_on_uncaught, "process ends" => "parent continues\nsibling wakes\nsi
             co::defer(|| println!("sibling defer"));
             sleep(20);
             println!("sibling wakes");
-        });
+        }).detach();
         let child = || {
             co::defer(|| println!("defer 1"));
             co::defer(|| println!("defer 2"));
@@ -423,7 +436,7 @@ trace!(defer_on_uncaught, "process ends" => "parent continues\nsibling wakes\nsi
 trace!(join_wakes_later, {
     run(|| {
         let target = go(|| co::yield_().map(|()| println!("target ends"))).id();
-        go(move || co::join([target]).map(|()| println!("joiner wakes")));
+        go(move || co::join([target]).map(|()| println!("joiner wakes"))).detach();
         co::resume(target).unwrap();
         println!("resumer goes on");
     });
@@ -439,7 +452,8 @@ trace!(lock_excludes_across_sleep, {
             sleep(30);
             drop(guard);
             println!("a unlocked");
-        });
+        })
+        .detach();
         println!("b try: {}", lock.try_lock().is_some());
         let _guard = lock.lock().unwrap();
         println!("b locked");
@@ -494,7 +508,7 @@ trace!(wg_timeout_and_misuse, {
         let group = WaitGroup::new(1);
         println!("wait: {} count={}", group.wait_timeout(ms(10)).is_ok(), group.count());
         let waiter = group.clone();
-        go(move || println!("waiter: {}", waiter.wait().is_ok()));
+        go(move || println!("waiter: {}", waiter.wait().is_ok())).detach();
         report("add during wait", group.add(1));
         report("second waiter", group.wait());
         report("done", group.done());

@@ -141,3 +141,32 @@ fn a_timeout_is_not_moved_by_that_of_an_earlier_wait() {
         }
     });
 }
+
+#[test]
+fn a_socket_is_served_within_a_few_yields_of_a_coroutine_that_computes() {
+    use std::io::{Read, Write};
+    let (mut near, mut far) = co::net::UnixStream::pair().unwrap();
+    run(|| {
+        let reader = go(move || near.read_exact(&mut [0]));
+        far.write_all(&[1]).unwrap();
+        let yields =
+            (0..300).take_while(|_| (std::thread::sleep(ms(2)), co::sleep(ms(0)), !reader.is_finished()).2).count();
+        assert!(yields <= 3, "{yields}");
+    });
+}
+
+#[test]
+fn a_reader_whose_socket_is_never_empty_lets_others_run() {
+    use std::{io::Write, os::unix::net::UnixStream};
+    use tokio::io::AsyncReadExt;
+    let (near, mut far) = UnixStream::pair().unwrap();
+    near.set_nonblocking(true).and(far.write_all(&[0; 128 << 10])).unwrap();
+    let mut near = co::host::AsyncStream::new(near);
+    run(|| {
+        co::wait(near.read_exact(&mut [0])).unwrap().unwrap();
+        let other = go(|| co::sleep(ms(0)));
+        let reads =
+            (0..30).take_while(|_| co::wait(near.read_exact(&mut [0; 4096])).is_ok() && !other.is_finished()).count();
+        assert!(reads <= 5, "{reads}");
+    });
+}

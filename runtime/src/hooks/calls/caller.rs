@@ -71,7 +71,8 @@ impl Caller {
     /// Calls `f` out of the reach of cancels and `timeout` blocks, which then meet the next wait.
     pub(super) fn shielded<T>(&self, f: impl FnOnce() -> T) -> T {
         let fiber = &self.fiber;
-        let (shield, limit, was_canceled) = (fiber.shield.replace(Shield::Full), fiber.limit.take(), fiber.was_canceled.get());
+        let (shield, limit, was_canceled) =
+            (fiber.shield.replace(Shield::Full), fiber.limit.take(), fiber.was_canceled.get());
         let value = f();
         fiber.shield.set(shield);
         fiber.limit.set(limit);
@@ -103,7 +104,8 @@ impl Caller {
         }
         let woken = suspend(Wait::Future, deadline.map_or(Timeout::Never, Timeout::At), |_| {
             let poller = poller.borrow();
-            let has_fired = |fd: &BorrowedFd<'_>| poller.as_ref().is_some_and(|poller| !poller.is_watching(fd.as_raw_fd(), slot));
+            let has_fired =
+                |fd: &BorrowedFd<'_>| poller.as_ref().is_some_and(|poller| !poller.is_watching(fd.as_raw_fd(), slot));
             if fds.iter().any(|(fd, _)| has_fired(fd)) { Poll::Ready(()) } else { Poll::Pending }
         });
         match woken {

@@ -53,7 +53,8 @@ unsafe extern "C" fn accept4(fd: c_int, address: *mut sockaddr, length: *mut soc
     let Some(socket) = hooked_stream(fd, Direction::In).filter(is_listener) else { return call() };
     let attempt = || {
         let _alone = ACCEPTING.lock();
-        (poll(&mut [PollFd::new(&socket.fd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)).then(|| checked(call()))
+        (poll(&mut [PollFd::new(&socket.fd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1))
+            .then(|| checked(call()))
     };
     let accept = || loop {
         match attempt() {

@@ -38,7 +38,15 @@ thread_local!(static LAST_WAIT: Cell<usize> = const { Cell::new(0) });
 
 // Variadic in C. On both architectures, integers travel as they would to this signature.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn syscall(number: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long) -> c_long {
+unsafe extern "C" fn syscall(
+    number: c_long,
+    a: c_long,
+    b: c_long,
+    c: c_long,
+    d: c_long,
+    e: c_long,
+    f: c_long,
+) -> c_long {
     // SAFETY: the arguments are the caller's.
     let call = || unsafe { real::syscall(number, [a, b, c, d, e, f]) };
     let (address, value) = (a as usize, c as u32);
@@ -104,7 +112,7 @@ fn wait(caller: &Caller, futex: &AtomicU32, value: u32, deadline: Option<Duratio
 
 /// The result of an ordinary wait, or `None` if it lasts too long for that.
 fn wait_on_thread(futex: &AtomicU32, value: u32, deadline: Option<Duration>) -> Option<Result<c_long, Errno>> {
-    let mut patience = Patience::default();
+    let (mut patience, was_released) = (Patience::default(), waiters::watch_wakes(futex.as_ptr().addr()));
     loop {
         let end = (now(ClockId::Monotonic) + MOMENT).min(deadline.unwrap_or(Duration::MAX));
         let time = timespec { tv_sec: end.as_secs() as _, tv_nsec: end.subsec_nanos().into() };
@@ -114,7 +122,7 @@ fn wait_on_thread(futex: &AtomicU32, value: u32, deadline: Option<Duration>) -> 
         if result != Err(Errno::TIMEDOUT) || Some(end) == deadline {
             return Some(result);
         } else if !patience.lasts() {
-            return None;
+            return was_released().then_some(Ok(0));
         }
     }
 }

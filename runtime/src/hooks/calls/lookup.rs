@@ -51,7 +51,12 @@ impl Drop for Answer {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn getaddrinfo(host: *const c_char, service: *const c_char, hints: *const addrinfo, list: *mut *mut addrinfo) -> c_int {
+unsafe extern "C" fn getaddrinfo(
+    host: *const c_char,
+    service: *const c_char,
+    hints: *const addrinfo,
+    list: *mut *mut addrinfo,
+) -> c_int {
     // SAFETY, throughout: the caller keeps libc's contract.
     let Some(_caller) = caller::has_any(Hooks::DNS).then(Caller::get).flatten() else {
         return unsafe { real::getaddrinfo(host, service, hints, list) };

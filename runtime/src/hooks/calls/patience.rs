@@ -20,10 +20,15 @@ impl Patience {
     /// Whether to wait on the thread for another moment.
     pub(super) fn lasts(&mut self) -> bool {
         if let Some(holders) = &mut self.0 {
-            holders.retain(|&(thread, end)| cpu_time(thread).is_some_and(|time| time < end) && threads::is_running(thread));
+            holders.retain(|&(thread, end)| {
+                cpu_time(thread).is_some_and(|time| time < end) && threads::is_running(thread)
+            });
         }
         let running = || threads::others().into_iter().flatten().filter(|thread| threads::is_running(*thread));
-        !self.0.get_or_insert_with(|| running().filter_map(|thread| Some((thread, cpu_time(thread)? + MOMENT))).collect()).is_empty()
+        !self
+            .0
+            .get_or_insert_with(|| running().filter_map(|thread| Some((thread, cpu_time(thread)? + MOMENT))).collect())
+            .is_empty()
     }
 }
 

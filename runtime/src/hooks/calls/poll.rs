@@ -20,7 +20,8 @@ unsafe extern "C" fn poll(fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_i
     if millis == 0 || count == 0 || !caller::has_any(SOCKETS) {
         return call(millis);
     }
-    if let ready @ (..0 | 1..) = call(0) {
+    let ready = call(0);
+    if ready != 0 {
         return ready;
     }
     // SAFETY: the kernel has just accepted the list and each descriptor in it.
@@ -32,7 +33,10 @@ unsafe extern "C" fn poll(fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_i
     // `poll` and epoll give each event the same bit.
     let interest = |entry: &pollfd| EventFlags::from_bits_truncate(entry.events.cast_unsigned().into());
     // SAFETY: as above.
-    let watched = list.iter().filter(|entry| entry.fd >= 0).map(|entry| (unsafe { BorrowedFd::borrow_raw(entry.fd) }, interest(entry)));
+    let watched = list
+        .iter()
+        .filter(|entry| entry.fd >= 0)
+        .map(|entry| (unsafe { BorrowedFd::borrow_raw(entry.fd) }, interest(entry)));
     let watched = Vec::from_iter(watched);
     let deadline = u64::try_from(millis).ok().map(|millis| Instant::now() + Duration::from_millis(millis));
     let wait = || loop {

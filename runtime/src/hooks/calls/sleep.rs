@@ -43,7 +43,12 @@ fn has_slept(duration: impl FnOnce() -> Option<Duration>) -> bool {
 // SAFETY, for each function below: the caller keeps libc's contract, and the arguments are passed on unchanged.
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn clock_nanosleep(clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec) -> c_int {
+unsafe extern "C" fn clock_nanosleep(
+    clock: clockid_t,
+    flags: c_int,
+    time: *const timespec,
+    left: *mut timespec,
+) -> c_int {
     let wanted = || match (clock, flags) {
         (CLOCK_MONOTONIC | CLOCK_REALTIME, 0) => unsafe { duration(time) },
         (CLOCK_MONOTONIC, TIMER_ABSTIME) => Some(unsafe { duration(time) }?.saturating_sub(now(ClockId::Monotonic))),

@@ -7,7 +7,10 @@ use super::{
 };
 use crate::sched::suspend::check_interrupt;
 use libc::*;
-use rustix::{io::Errno, net::{SocketType, sockopt}};
+use rustix::{
+    io::Errno,
+    net::{SocketType, sockopt},
+};
 use std::{
     cell::Cell,
     mem,
@@ -61,11 +64,13 @@ impl Transfer<'_> {
     unsafe fn rest(&self) -> impl Iterator<Item = iovec> {
         let mut skip = self.done;
         // SAFETY: the kernel has moved bytes of this list, so it is valid.
-        unsafe { slice::from_raw_parts(self.message.msg_iov, self.message.msg_iovlen) }.iter().filter_map(move |whole| {
-            let done = skip.min(whole.iov_len);
-            skip -= done;
-            (done < whole.iov_len).then(|| part(whole.iov_base.wrapping_byte_add(done), whole.iov_len - done))
-        })
+        unsafe { slice::from_raw_parts(self.message.msg_iov, self.message.msg_iovlen) }.iter().filter_map(
+            move |whole| {
+                let done = skip.min(whole.iov_len);
+                skip -= done;
+                (done < whole.iov_len).then(|| part(whole.iov_base.wrapping_byte_add(done), whole.iov_len - done))
+            },
+        )
     }
 
     /// Does what the blocking call would.
@@ -88,7 +93,11 @@ impl Transfer<'_> {
         while matches!(step, Ok(false) | Err(Errno::AGAIN)) {
             // Data that was only peeked at keeps the socket ready.
             let woken = if self.done > 0 && self.flags & MSG_PEEK != 0 { socket.pause() } else { socket.wait() };
-            let woken = woken.inspect_err(|error| if self.done > 0 { socket.caller.postpone(*error) })?;
+            let woken = woken.inspect_err(|error| {
+                if self.done > 0 {
+                    socket.caller.postpone(*error)
+                }
+            })?;
             CALLS.set(0);
             step = unsafe { self.step(MSG_DONTWAIT) };
             if woken == Woken::Late || !socket.is_stream && step.is_ok() {
@@ -132,18 +141,29 @@ unsafe extern "C" fn read(fd: c_int, buffer: *mut c_void, size: size_t) -> ssize
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn readv(fd: c_int, parts: *const iovec, count: c_int) -> ssize_t {
-    let has_room = socket::candidate(fd).is_some() && (0..count.min(UIO_MAXIOV)).any(|index| unsafe { (*parts.add(index as usize)).iov_len } > 0);
+    let has_room = socket::candidate(fd).is_some()
+        && (0..count.min(UIO_MAXIOV)).any(|index| unsafe { (*parts.add(index as usize)).iov_len } > 0);
     let hooked = || unsafe { transfer(fd, Direction::In, &mut message(parts, count as usize), 0) };
     has_room.then(hooked).flatten().unwrap_or_else(|| unsafe { real::readv(fd, parts, count) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn recv(fd: c_int, buffer: *mut c_void, size: size_t, flags: c_int) -> ssize_t {
-    unsafe { transfer(fd, Direction::In, &mut message(&part(buffer, size), 1), flags).unwrap_or_else(|| real::recv(fd, buffer, size, flags)) }
+    unsafe {
+        transfer(fd, Direction::In, &mut message(&part(buffer, size), 1), flags)
+            .unwrap_or_else(|| real::recv(fd, buffer, size, flags))
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn recvfrom(fd: c_int, buffer: *mut c_void, size: size_t, flags: c_int, address: *mut sockaddr, length: *mut socklen_t) -> ssize_t {
+unsafe extern "C" fn recvfrom(
+    fd: c_int,
+    buffer: *mut c_void,
+    size: size_t,
+    flags: c_int,
+    address: *mut sockaddr,
+    length: *mut socklen_t,
+) -> ssize_t {
     let part = part(buffer, size);
     let (mut message, mut room) = (message(&part, 1), unsafe { length.as_mut() }.filter(|_| !address.is_null()));
     if let Some(room) = &room {
@@ -160,12 +180,20 @@ unsafe extern "C" fn recvfrom(fd: c_int, buffer: *mut c_void, size: size_t, flag
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> ssize_t {
-    unsafe { message.as_mut().and_then(|message| transfer(fd, Direction::In, message, flags)).unwrap_or_else(|| real::recvmsg(fd, message, flags)) }
+    unsafe {
+        message
+            .as_mut()
+            .and_then(|message| transfer(fd, Direction::In, message, flags))
+            .unwrap_or_else(|| real::recvmsg(fd, message, flags))
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn write(fd: c_int, buffer: *const c_void, size: size_t) -> ssize_t {
-    unsafe { transfer(fd, Direction::Out, &mut message(&part(buffer, size), 1), 0).unwrap_or_else(|| real::write(fd, buffer, size)) }
+    unsafe {
+        transfer(fd, Direction::Out, &mut message(&part(buffer, size), 1), 0)
+            .unwrap_or_else(|| real::write(fd, buffer, size))
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -176,17 +204,36 @@ unsafe extern "C" fn writev(fd: c_int, parts: *const iovec, count: c_int) -> ssi
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn send(fd: c_int, buffer: *const c_void, size: size_t, flags: c_int) -> ssize_t {
-    unsafe { transfer(fd, Direction::Out, &mut message(&part(buffer, size), 1), flags).unwrap_or_else(|| real::send(fd, buffer, size, flags)) }
+    unsafe {
+        transfer(fd, Direction::Out, &mut message(&part(buffer, size), 1), flags)
+            .unwrap_or_else(|| real::send(fd, buffer, size, flags))
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sendto(fd: c_int, buffer: *const c_void, size: size_t, flags: c_int, address: *const sockaddr, length: socklen_t) -> ssize_t {
+unsafe extern "C" fn sendto(
+    fd: c_int,
+    buffer: *const c_void,
+    size: size_t,
+    flags: c_int,
+    address: *const sockaddr,
+    length: socklen_t,
+) -> ssize_t {
     let part = part(buffer, size);
     let mut message = msghdr { msg_name: address.cast_mut().cast(), msg_namelen: length, ..message(&part, 1) };
-    unsafe { transfer(fd, Direction::Out, &mut message, flags).unwrap_or_else(|| real::sendto(fd, buffer, size, flags, address, length)) }
+    unsafe {
+        transfer(fd, Direction::Out, &mut message, flags)
+            .unwrap_or_else(|| real::sendto(fd, buffer, size, flags, address, length))
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> ssize_t {
-    unsafe { message.as_ref().copied().and_then(|mut copy| transfer(fd, Direction::Out, &mut copy, flags)).unwrap_or_else(|| real::sendmsg(fd, message, flags)) }
+    unsafe {
+        message
+            .as_ref()
+            .copied()
+            .and_then(|mut copy| transfer(fd, Direction::Out, &mut copy, flags))
+            .unwrap_or_else(|| real::sendmsg(fd, message, flags))
+    }
 }

@@ -14,12 +14,14 @@ use std::{
 /// A prime, since locks lie at multiples of powers of two.
 const BUCKETS: usize = 251;
 
-static TABLE: [Bucket; BUCKETS] = [const { Bucket { count: AtomicUsize::new(0), waiters: Mutex::new(VecDeque::new()) } }; BUCKETS];
+static TABLE: [Bucket; BUCKETS] = [const { Bucket::new() }; BUCKETS];
 
 struct Bucket {
     /// Lets nearly every wake pass without taking the lock.
     count: AtomicUsize,
     waiters: Mutex<VecDeque<Arc<Waiter>>>,
+    wakes: AtomicUsize,
+    last_woken: AtomicUsize,
 }
 
 pub(super) struct Waiter {
@@ -29,6 +31,11 @@ pub(super) struct Waiter {
 }
 
 impl Bucket {
+    const fn new() -> Self {
+        let waiters = Mutex::new(VecDeque::new());
+        Self { count: AtomicUsize::new(0), waiters, wakes: AtomicUsize::new(0), last_woken: AtomicUsize::new(0) }
+    }
+
     fn of(address: usize) -> &'static Self {
         &TABLE[address % BUCKETS]
     }
@@ -69,9 +76,18 @@ pub(super) fn has_any(address: usize, worker: u64) -> bool {
     Bucket::of(address).lock().iter().any(|waiter| waiter.address == address && waiter.worker == worker)
 }
 
+/// Returns a test of whether `address` has had a wake since this call. A wake of a neighbour in its bucket can hide one.
+pub(super) fn watch_wakes(address: usize) -> impl Fn() -> bool {
+    let bucket = Bucket::of(address);
+    let before = bucket.wakes.load(SeqCst);
+    move || bucket.wakes.load(SeqCst) != before && bucket.last_woken.load(SeqCst) == address
+}
+
 /// Queues up to `most` of the coroutines that wait on `address`, oldest first, and returns their number.
 pub(super) fn wake(address: usize, most: usize) -> usize {
     let bucket = Bucket::of(address);
+    bucket.last_woken.store(address, SeqCst);
+    bucket.wakes.fetch_add(1, SeqCst);
     // Pairs with `add`: either the waiter sees the lock's new value, or this sees the waiter.
     atomic::fence(SeqCst);
     (0..most.min(bucket.count.load(SeqCst)))
