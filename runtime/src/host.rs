@@ -1,20 +1,21 @@
 //! What the other crates of `may_swoole` need of the runtime. Not a public interface.
 
 use crate::{
-    Result,
+    Id, Result,
     diagnose::monitor,
     sched::{
         deadlines::Due,
         event_loop,
         fiber::Fiber,
         origin::Site,
-        registry::WORKERS,
+        registry::{self, WORKERS},
         suspend::{Limit, Timeout, with_limit},
         wait::wait_within,
         worker::Worker,
     },
 };
 use std::{
+    fmt::Display,
     panic::Location,
     sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant},
@@ -103,4 +104,16 @@ pub fn name_coroutine(label: Label) {
 /// Whether one coroutine has kept the worker with this [`loop_id`] for the last 100 to 200 ms, and still does.
 pub fn is_stuck(loop_id: u64) -> bool {
     WORKERS.read().iter().any(|worker| worker.id == loop_id && worker.stuck_at.load(Relaxed) == worker.switches.get())
+}
+
+/// Turns off the warning about a blocked worker for the caller's, which is meant to block.
+pub fn allow_blocking() {
+    if let Some(worker) = Worker::current() {
+        worker.remote.may_block.store(true, Relaxed);
+    }
+}
+
+/// How a report names a live coroutine, as the subject of a sentence: `coroutine 7, started at src/main.rs:4:5,`.
+pub fn name_of(id: Id) -> Option<impl Display> {
+    registry::find(id)?.name()
 }

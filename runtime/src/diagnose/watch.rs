@@ -25,7 +25,10 @@ impl Watch {
         self.still_for += passed;
         let Some(name) = self.remote.running().and_then(|record| record.name()) else { return };
         self.remote.stuck_at.store(self.switches, Relaxed);
-        if self.warned || config::blocked_warning().is_none_or(|limit| self.still_for < limit) {
+        if self.warned
+            || self.remote.may_block.load(Relaxed)
+            || config::blocked_warning().is_none_or(|limit| self.still_for < limit)
+        {
             return;
         }
         let cause = describe(self.remote.thread.get().and_then(|thread| threads::activity(*thread)));

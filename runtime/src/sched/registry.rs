@@ -61,6 +61,7 @@ pub(crate) struct Remote {
     pub(crate) switches: Gauge,
     /// The value of `switches` at which the monitor last saw one coroutine keep the thread.
     pub(crate) stuck_at: AtomicU64,
+    pub(crate) may_block: AtomicBool,
     pub(crate) live: Gauge,
     pub(crate) peak: Gauge,
     pub(crate) last_id: Gauge,
@@ -101,6 +102,7 @@ impl Remote {
             running: AtomicUsize::new(NO_SLOT),
             switches: Gauge::default(),
             stuck_at: AtomicU64::new(u64::MAX),
+            may_block: AtomicBool::new(false),
             live: Gauge::default(),
             peak: Gauge::default(),
             last_id: Gauge::default(),
