@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::pipelining::CommandFilter;
-use super::{Control, Gate, Pipelining};
+use super::{Control, Gate, Pipelining, State};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const DELAYED_CHUNKS: usize = 1024;
@@ -23,6 +23,8 @@ pub(super) struct Link {
     /// A triggered fault, and how many reply bytes may still pass before it strikes.
     fault: Mutex<Option<(Gate, usize)>>,
     unanswered: AtomicBool,
+    /// Its sockets are shut, so its threads must wait for nothing more: they keep the descriptors open.
+    is_cut: AtomicBool,
 }
 
 impl Link {
@@ -33,6 +35,7 @@ impl Link {
             server: OnceLock::new(),
             fault: Mutex::new(None),
             unanswered: false.into(),
+            is_cut: false.into(),
         });
         let handle = Arc::downgrade(&link);
         thread::spawn(move || link.run());
@@ -43,12 +46,22 @@ impl Link {
         for socket in [Some(&self.client), self.server.get()].into_iter().flatten() {
             let _ = socket.shutdown(Shutdown::Both);
         }
+        self.control.change(|_| self.is_cut.store(true, SeqCst));
+    }
+
+    /// Blocks while `blocked` holds and there is still someone to pass bytes to.
+    fn wait_while(&self, blocked: impl Fn(&State) -> bool) {
+        let Control { state, changed } = &*self.control;
+        changed.wait_while(&mut state.lock(), |state| !self.is_cut.load(SeqCst) && blocked(state));
     }
 
     fn run(self: Arc<Self>) {
         let delay = self.control.state.lock().connect_delay;
         thread::sleep(delay);
-        self.control.wait_while(|state| state.frozen);
+        self.wait_while(|state| state.frozen);
+        if self.is_cut.load(SeqCst) {
+            return;
+        }
         let target = self.control.state.lock().target;
         let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, target)) else { return };
         let _ = self.server.get_or_init(|| server).set_nodelay(true);
@@ -105,7 +118,7 @@ impl Link {
                     let _ = self.server().shutdown(Shutdown::Both);
                     return;
                 }
-                self.control.wait_while(|_| !progress.released.load(SeqCst));
+                self.wait_while(|_| !progress.released.load(SeqCst));
             }
             outlet.send(bytes, delay);
         }
@@ -123,7 +136,7 @@ impl Link {
     }
 }
 
-/// Writes to one side of a link, in order, and closes that side when dropped.
+/// Writes to one side of a link, in order, and cuts the link when dropped.
 struct Outlet {
     link: Arc<Link>,
     side: fn(&Link) -> &TcpStream,
@@ -156,7 +169,7 @@ impl Outlet {
     }
 
     fn write(&self, bytes: &[u8]) {
-        self.link.control.wait_while(|state| state.frozen);
+        self.link.wait_while(|state| state.frozen);
         if (self.side)(&self.link).write_all(bytes).is_err() {
             self.link.cut();
         }
@@ -166,8 +179,8 @@ impl Outlet {
 impl Drop for Outlet {
     fn drop(&mut self) {
         if self.queue.is_none() {
-            self.link.control.wait_while(|state| state.frozen);
-            let _ = (self.side)(&self.link).shutdown(Shutdown::Both);
+            self.link.wait_while(|state| state.frozen);
+            self.link.cut();
         }
     }
 }

@@ -50,11 +50,6 @@ impl Control {
         self.changed.notify_all();
         result
     }
-
-    /// Blocks while `blocked` holds and the relay exists.
-    fn wait_while(&self, blocked: impl Fn(&State) -> bool) {
-        self.changed.wait_while(&mut self.state.lock(), |state| !state.closed && blocked(state));
-    }
 }
 
 impl Relay {
@@ -123,7 +118,8 @@ impl Relay {
 
     /// Closes every open connection, on both sides. New ones are still served.
     pub fn cut_all(&self) {
-        self.control.change(|state| state.links.iter().filter_map(Weak::upgrade).for_each(|link| link.cut()));
+        let links: Vec<_> = self.control.state.lock().links.iter().filter_map(Weak::upgrade).collect();
+        links.iter().for_each(|link| link.cut());
     }
 
     /// Acts as a proxy that cannot take a MySQL command before the previous one is answered. Not for TLS.
@@ -142,12 +138,17 @@ impl Relay {
     pub fn accepted(&self) -> usize {
         self.control.state.lock().accepted
     }
+
+    /// How many connections it still holds sockets for.
+    pub fn open(&self) -> usize {
+        self.control.state.lock().links.iter().filter(|link| link.strong_count() > 0).count()
+    }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.cut_all();
         self.control.change(|state| state.closed = true);
+        self.cut_all();
         // Wakes the thread that waits in `accept`.
         let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
     }

@@ -109,3 +109,31 @@ fn it_can_act_as_a_proxy_without_pipelining() {
     relay.retarget(DB.port());
     assert_eq!(connect(&relay.url(&DB.url())).unwrap().exec_first("SELECT ?", (1,)).unwrap(), Some(1));
 }
+
+#[test]
+fn a_connection_that_has_ended_is_let_go_whatever_held_it() {
+    let relay = echo_relay();
+    let wait_for_open = |count| {
+        let start = Instant::now();
+        while relay.open() != count {
+            assert!(start.elapsed() < Duration::from_secs(60), "{} connections are open", relay.open());
+            thread::sleep(Duration::from_millis(2));
+        }
+    };
+    for delay in [0, 1].map(Duration::from_millis) {
+        relay.delay_requests(delay);
+        relay.delay_replies(delay);
+        for fault in [Fault::hold_reply("x"), Fault::hold_reply("x").after_bytes(1), Fault::drop_reply("x")] {
+            let gate = relay.inject(fault);
+            let socket = send(&relay, b"xy");
+            gate.wait_for_reply();
+            drop(socket);
+            wait_for_open(0);
+        }
+    }
+    relay.freeze();
+    let _socket = send(&relay, b"x");
+    wait_for_open(1);
+    relay.cut_all();
+    wait_for_open(0);
+}
