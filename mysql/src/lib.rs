@@ -5,6 +5,7 @@
 
 mod conn;
 mod manager;
+mod params;
 mod pool;
 mod row;
 mod servers;
@@ -21,6 +22,7 @@ pub use conn::{Conn, Rows};
 pub use may_swoole_pool::Isolation;
 use may_swoole_pool::{BoxError, Error, ErrorKind, Result};
 pub use may_swoole_pool_macros::FromRow;
-pub use mysql_common::{Value, params, params::Params, prelude::FromValue};
+pub use mysql_common::Value;
+pub use params::{IntoParam, Param, Params};
 pub use pool::{Builder, Pool, Scope, ServerStats, Stats};
-pub use row::{ColumnKey, FromRow, Row, RowError, Stringified, json_encode};
+pub use row::{Cell, ColumnKey, FromRow, FromValue, Row, RowError, Stringified, json_encode};

@@ -8,7 +8,7 @@ use std::{
 };
 
 use may_swoole::{
-    pool::{self, Conn, FromRow, FromValue, Pool, Value},
+    pool::{self, Conn, FromRow, FromValue, IntoParam, Pool},
     with_conn,
 };
 
@@ -16,7 +16,7 @@ use crate::fixture::Database;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| Database::new().pool(2));
 
-fn echo<T: FromValue>(conn: &Conn, value: impl Into<Value>) -> pool::Result<T> {
+fn echo<T: FromValue>(conn: &Conn, value: impl IntoParam) -> pool::Result<T> {
     Ok(conn.exec_first("SELECT ?", (value,))?.expect("a row"))
 }
 

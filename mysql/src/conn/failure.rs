@@ -49,6 +49,7 @@ impl State {
         if !manager.is_replica && means_demoted(&error, declared_read_only) {
             manager.retire_all();
         }
+        manager.note_error(session, &error);
         // An error has no flags, so only asking shows whether a transaction has survived it.
         let was_in_transaction = status.in_transaction();
         if was_in_transaction || !status.autocommits() {

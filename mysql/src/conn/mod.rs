@@ -19,13 +19,12 @@ use std::{
 
 use may_swoole_pool::driver::{self, Borrower};
 use may_swoole_runtime as co;
-use mysql_common::params::Params;
 pub use rows::Rows;
 use shape::{Collected, all_sets, first_row};
 use state::State;
 
 use crate::{
-    Error, ErrorKind, FromRow, Result, Row,
+    Error, ErrorKind, FromRow, Params, Result, Row,
     manager::Lease,
     servers::Servers,
     sql::Verb,
@@ -156,7 +155,7 @@ impl Conn {
         Rows::start(self, sql.as_ref(), Some(params.into()))
     }
 
-    /// How many rows the last statement changed, like PDO's `rowCount`. Never suspends.
+    /// How many rows the last statement changed, or else returned, like PDO's `rowCount`. Never suspends.
     pub fn affected_rows(&self) -> u64 {
         self.0.outcome.get().affected_rows
     }
@@ -200,13 +199,14 @@ impl Conn {
 
     fn request(&self, state: &State, sql: &str, params: Option<Params>, keep: u64) -> Result<Request> {
         let protocol = if params.is_some() { Protocol::Prepared } else { Protocol::Text };
-        let statement = state.server(&self.0.servers).manager().statements.get(sql, protocol)?;
+        let manager = state.server(&self.0.servers).manager();
+        let statement = manager.statements.get(sql, protocol)?;
         // Refused here so that it fails alike with and without replicas.
         if self.0.is_read_only.get() && matches!(statement.traits.verb, Verb::Write | Verb::Ddl) {
             return Err(Error::new(ErrorKind::Usage, "a write is not allowed in a read_only scope"));
         }
         self.0.outcome.take();
-        Request::new(statement, params.unwrap_or(Params::Empty), keep)
+        Request::new(statement, params.unwrap_or_else(|| ().into()), keep, manager.options.emulate_prepares)
     }
 
     fn run(&self, sql: &str, params: Option<Params>, keep: u64) -> Result<Reply> {

@@ -2,10 +2,8 @@
 
 use std::{cell::RefMut, fmt, marker::PhantomData, time::Instant};
 
-use mysql_common::params::Params;
-
 use super::{Conn, shape::convert, state::State};
-use crate::{FromRow, Result, wire::Event};
+use crate::{FromRow, Params, Result, wire::Event};
 
 /// The rows of a statement's first result set, from [`Conn::query_iter`] or [`Conn::exec_iter`].
 ///

@@ -11,7 +11,7 @@ use std::{
 use may_swoole_pool::{Condition, Manager, Settings, driver::WeakPool};
 use may_swoole_runtime as co;
 
-use super::{Options, Server, activity::Activity, setup::Findings, upkeep::Inspections};
+use super::{Options, Server, activity::Activity, facts::NOT_READY, setup::Findings, upkeep::Inspections};
 use crate::{
     BoxError, Error, ErrorKind, Result,
     session::{Credentials, Session},
@@ -64,6 +64,14 @@ impl MysqlManager {
         self.findings.forget_round_trip();
         if let Some(server) = self.server.upgrade() {
             server.retire();
+        }
+    }
+
+    /// Leaves a host whose answer to a statement says that it serves nobody now.
+    pub(crate) fn note_error(&self, session: &Session, error: &Error) {
+        if error.code() == Some(NOT_READY) {
+            self.preferred.store(session.origin.address + 1, Relaxed);
+            self.retire_all();
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod activity;
 mod connect;
+mod facts;
 mod kill;
 mod setup;
 mod upkeep;
@@ -9,6 +10,7 @@ mod upkeep;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use connect::MysqlManager;
+pub(crate) use facts::is_passing;
 
 use crate::{BoxError, Result};
 
@@ -22,6 +24,7 @@ pub(crate) struct Options {
     pub query_timeout: Duration,
     pub slow_query_warning: Duration,
     pub statement_cache_size: usize,
+    pub emulate_prepares: bool,
     pub shared_reads: bool,
     pub always_reset: bool,
     pub init: Vec<String>,

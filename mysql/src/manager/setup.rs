@@ -12,7 +12,12 @@ use may_swoole_pool::Manager;
 use may_swoole_runtime::{self as co, host};
 use mysql_common::prelude::FromRow;
 
-use super::{MysqlManager, kill, upkeep::Schedule};
+use super::{
+    MysqlManager,
+    facts::{Facts, check_ready},
+    kill,
+    upkeep::Schedule,
+};
 use crate::{
     Error, ErrorKind, Result,
     session::{Credentials, Origin, ServerLimits, Session},
@@ -24,7 +29,6 @@ use crate::{
 const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
     session_track_transaction_info=OFF, \
     session_track_system_variables='session_track_state_change,session_track_system_variables'";
-pub(super) const IS_READ_ONLY: &str = "@@read_only OR @@innodb_read_only";
 const PIPELINING_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a failure to pipeline stands. It may have been a pause of the server, or a proxy that has since gone.
 const PIPELINING_RETRY: Duration = Duration::from_secs(60);
@@ -179,16 +183,15 @@ impl MysqlManager {
             ));
         }
         let asked = Instant::now();
-        let sql = format!(
-            "SELECT @@wait_timeout, @@max_allowed_packet, @@max_prepared_stmt_count, @@max_connections, \
-             {IS_READ_ONLY}, COALESCE(@@init_connect, '') = ''"
-        );
-        let (wait_timeout, max_packet, max_prepared, max_connections, is_read_only, can_reset) =
-            only_row::<(u64, usize, usize, usize, bool, bool)>(session.wire.query(&sql).await?)?;
+        let Facts { wait_timeout, max_packet, max_prepared, max_connections, has_init_connect, is_read_only, quoting } =
+            Facts::read(&mut session.wire).await?;
         if is_read_only && self.needs_writable() {
             return Err(Error::new(ErrorKind::Unreachable, "it is read-only"));
         }
         self.findings.shortest_round_trip_micros.fetch_min(asked.elapsed().as_micros() as u64, Relaxed);
+        if self.is_replica || self.needs_writable() {
+            check_ready(&mut session.wire).await?;
+        }
 
         let max_size = self.server.upgrade().map_or(1, |server| server.max_size());
         if max_size > max_connections / 5 * 4 {
@@ -200,8 +203,9 @@ impl MysqlManager {
         }
         // The limit on prepared statements is server-wide, so half of it is left to others.
         let kept_prepared = self.options.statement_cache_size.min(max_prepared / 2 / max_size);
-        session.limits = ServerLimits { wait_timeout: Duration::from_secs(wait_timeout), max_packet, kept_prepared };
-        session.can_reset = can_reset;
+        session.limits = ServerLimits { wait_timeout, max_packet, kept_prepared, cannot_prepare: max_prepared == 0 };
+        session.wire.note_quoting_at_login(quoting);
+        session.can_reset = !has_init_connect;
         session.wire.status_mut().mark_clean();
         Ok(session)
     }

@@ -13,10 +13,7 @@ use may_swoole_runtime::host;
 use mysql_common::constants::Command;
 use parking_lot::Mutex;
 
-use super::{
-    MysqlManager,
-    setup::{IS_READ_ONLY, only_row},
-};
+use super::{MysqlManager, facts::is_read_only, setup::only_row};
 use crate::{Error, ErrorKind, Result, session::Session, sql::Catalog, transaction::ROLLBACK};
 
 const CATALOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -192,7 +189,7 @@ impl MysqlManager {
     /// Errors alone would not show a demotion to a privileged user, nor to one that only reads.
     async fn check_writable(&self, session: &mut Session) -> Result<()> {
         self.inspections.writable.postpone(WRITABLE_INTERVAL);
-        if only_row(session.wire.query(&format!("SELECT {IS_READ_ONLY}")).await?)? {
+        if is_read_only(&mut session.wire).await? {
             self.retire_all();
         }
         Ok(())

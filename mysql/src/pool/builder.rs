@@ -8,7 +8,7 @@ use may_swoole_runtime as co;
 use super::Pool;
 use crate::{
     BoxError, Error, ErrorKind, Result,
-    manager::{MysqlManager, Options, Server},
+    manager::{MysqlManager, Options, Server, is_passing},
     servers::Servers,
     sql, url,
 };
@@ -28,6 +28,7 @@ impl Builder {
             query_timeout: Duration::from_secs(30),
             slow_query_warning: Duration::from_secs(1),
             statement_cache_size: 128,
+            emulate_prepares: false,
             shared_reads: true,
             always_reset: false,
             init: Vec::new(),
@@ -54,6 +55,13 @@ impl Builder {
     /// stay within half of the server's `max_prepared_stmt_count`.
     pub fn statement_cache_size(mut self, statement_cache_size: usize) -> Self {
         self.options.statement_cache_size = statement_cache_size;
+        self
+    }
+
+    /// Writes parameters into each statement's text, as PDO does by default, and prepares nothing on the server.
+    /// Default off.
+    pub fn emulate_prepares(mut self, emulate_prepares: bool) -> Self {
+        self.options.emulate_prepares = emulate_prepares;
         self
     }
 
@@ -95,13 +103,13 @@ impl Builder {
     /// Makes the pool, and suspends until it has `min_idle` connections, or one at least.
     ///
     /// # Errors
-    /// A wrong URL or setting, a primary that is unreachable, or a login that is refused. A replica that is unreachable
-    /// is only logged.
+    /// A wrong URL or setting, a primary that is unreachable, or a login that is refused. A replica that is down,
+    /// full or offline is only logged.
     pub fn build(self) -> Result<Pool> {
         let pool = self.build_lazy()?;
         for server in pool.0.iter() {
             match warm_up(server) {
-                Err(error) if server.manager().is_replica && error.kind() == ErrorKind::Unreachable => {
+                Err(error) if server.manager().is_replica && is_passing(&error) => {
                     co::host::warn(format_args!("starting without a replica: {error}"));
                 }
                 result => result?,

@@ -2,12 +2,12 @@
 
 use std::{borrow::Cow, fmt};
 
-use mysql_common::{FromValueError, Value, constants::ColumnType::MYSQL_TYPE_BIT, packets::Column, prelude::FromValue};
+use mysql_common::{Value, packets::Column};
 
 use super::{
+    cell::{Cell, FromValue},
     error::{RowError, list_names},
-    pdo::{Stringified, bits},
-    text,
+    pdo::Stringified,
 };
 
 /// One row of a result. None of its methods suspends.
@@ -44,7 +44,9 @@ impl Row {
     /// If there is no such column, or its value does not fit `T`. Only an `Option` takes `NULL`.
     pub fn get<T: FromValue>(&self, column: impl ColumnKey) -> Result<T, RowError> {
         let position = column.position_in(self)?;
-        self.convert(position, self.0.as_ref(position).cloned())
+        let column = &self.0.columns_ref()[position];
+        let value = self.0.as_ref(position).ok_or_else(|| self.taken(position))?;
+        Cell { column, value }.read().ok_or_else(|| RowError::mismatch::<T>(column, value))
     }
 
     /// Like [`get`](Row::get), but moves the value out. Reading the column again is an error, and it serializes as
@@ -55,17 +57,10 @@ impl Row {
     /// As for `get`. The row then keeps the value.
     pub fn take<T: FromValue>(&mut self, column: impl ColumnKey) -> Result<T, RowError> {
         let position = column.position_in(self)?;
-        if self.0.columns_ref()[position].column_type() == MYSQL_TYPE_BIT {
-            return self.get(position).inspect(|_| drop(self.0.take::<Value, _>(position)));
-        }
-        match self.0.take_opt(position) {
-            Some(Ok(converted)) => Ok(converted),
-            Some(Err(FromValueError(value))) => {
-                let converted = self.convert_text(position, &value);
-                converted.inspect_err(|_| self.0.place(position, value))
-            }
-            None => self.convert(position, None),
-        }
+        let mut value: Value = self.0.take(position).ok_or_else(|| self.taken(position))?;
+        let column = &self.0.columns_ref()[position];
+        let converted = T::take_value(column, &mut value).ok_or_else(|| RowError::mismatch::<T>(column, &value));
+        converted.inspect_err(|_| self.0.place(position, value))
     }
 
     /// Makes the row serialize every value but `NULL` as a string.
@@ -73,33 +68,8 @@ impl Row {
         Stringified(self)
     }
 
-    fn convert<T: FromValue>(&self, position: usize, value: Option<Value>) -> Result<T, RowError> {
-        let Some(value) = value else {
-            let name = self.0.columns_ref()[position].name_str();
-            return Err(RowError::new(format_args!("column `{name}` was already taken")));
-        };
-        let number = bit_number(&self.0.columns_ref()[position], &value);
-        let value = number.filter(|_| T::from_value_opt(Value::from(NOT_TEXT)).is_err()).unwrap_or(value);
-        T::from_value_opt(value).or_else(|FromValueError(value)| self.convert_text(position, &value))
-    }
-
-    /// Lets whatever converts from a text query, such as a date into a `String`, convert from a prepared one too.
-    fn convert_text<T: FromValue>(&self, position: usize, value: &Value) -> Result<T, RowError> {
-        let column = &self.0.columns_ref()[position];
-        text::as_text_value(column, value)
-            .and_then(|text| T::from_value_opt(text).ok())
-            .ok_or_else(|| RowError::mismatch::<T>(column, value))
-    }
-}
-
-/// Only a type that is meant for raw bytes converts from these.
-pub(super) const NOT_TEXT: [u8; 1] = [0xFF];
-
-/// The number in a `BIT` column. Its raw bytes would be taken for digits.
-pub(super) fn bit_number(column: &Column, value: &Value) -> Option<Value> {
-    match value {
-        Value::Bytes(bytes) if column.column_type() == MYSQL_TYPE_BIT => Some(Value::UInt(bits(bytes))),
-        _ => None,
+    fn taken(&self, position: usize) -> RowError {
+        RowError::new(format_args!("column `{}` was already taken", self.0.columns_ref()[position].name_str()))
     }
 }
 

@@ -67,7 +67,7 @@ fn errors_name_the_column_and_type_but_not_the_value() {
         (row.get::<String>("age").unwrap_err(), "column `age` is NULL, which does not fit `String`"),
         (row.get::<u8>("nme").unwrap_err(), "no column `nme`; the row has `id`, `name`, `age`"),
         (row.get::<u8>(3).unwrap_err(), "no column at position 3"),
-        (<(u8, u8, Option<u8>)>::from_row(row.clone()).unwrap_err(), "`name` does not fit `(u8, u8, Option<u8>)`"),
+        (<(u8, u8, Option<u8>)>::from_row(row.clone()).unwrap_err(), "`name` does not fit `u8`"),
         (<(u8, String)>::from_row(row.clone()).unwrap_err(), "`id`, `name`, `age` does not fit `(u8, String)`"),
         (json_encode(&[binary]).unwrap_err(), "column `photo` holds bytes that are not UTF-8"),
     ] {

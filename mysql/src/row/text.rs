@@ -15,13 +15,6 @@ const FREE_DECIMALS: u8 = 31;
 /// The widest that a `ZEROFILL` column can be.
 const MAX_DISPLAY_WIDTH: u32 = 255;
 
-/// `None` for `NULL` and for bytes, which are the same in both protocols.
-pub(super) fn as_text_value(column: &Column, value: &Value) -> Option<Value> {
-    let mut text = Vec::new();
-    write(column, value, &mut text);
-    (!text.is_empty()).then_some(Value::Bytes(text))
-}
-
 /// Replaces the contents of `out`. Leaves it empty for `NULL` and for bytes.
 pub(super) fn write(column: &Column, value: &Value, out: &mut Vec<u8>) {
     out.clear();

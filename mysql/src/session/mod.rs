@@ -39,6 +39,7 @@ pub(crate) struct ServerLimits {
     pub wait_timeout: Duration,
     pub max_packet: usize,
     pub kept_prepared: usize,
+    pub cannot_prepare: bool,
 }
 
 pub(crate) struct Credentials {

@@ -9,9 +9,7 @@ use std::{
 use tokio::time::Sleep;
 
 use super::{FAST, Read, SMALL_REPLY, fast_limit, leaves_no_trace};
-use crate::{
-    Result, manager::MysqlManager, session::Session, statement::Protocol, timeout::query_timeout, wire::Reply,
-};
+use crate::{Result, manager::MysqlManager, session::Session, timeout::query_timeout, wire::Reply};
 
 /// After this many ticks without a reply, the reads behind the slow one move to other connections.
 const STALL_TICKS: u32 = 4;
@@ -50,7 +48,7 @@ impl Batch<'_> {
         let mut preparing: Vec<(usize, u64)> = Vec::new();
         for (place, read) in self.reads.iter().enumerate() {
             let statement = &read.request.statement;
-            if statement.protocol == Protocol::Prepared
+            if read.request.is_prepared()
                 && self.session.wire.parameter_count(read.request.key).is_none()
                 && preparing.iter().all(|(_, key)| *key != read.request.key)
             {

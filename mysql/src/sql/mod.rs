@@ -12,4 +12,5 @@ mod tokens;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use classify::{Traits, Verb, classify, is_about_temporary_table};
-pub(crate) use parameters::positional;
+pub(crate) use parameters::{Place, Placeholders, may_change_quoting};
+pub(crate) use tokens::Escapes;

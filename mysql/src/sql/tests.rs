@@ -1,6 +1,6 @@
 use mysql_common::{Value, constants::ColumnType, packets::Column, row::new_row};
 
-use super::{Catalog, Traits, Verb, classify, positional};
+use super::{Catalog, Placeholders, Traits, Verb, classify};
 
 fn traits(sql: &str) -> Traits {
     classify(sql, &Catalog::default())
@@ -190,9 +190,14 @@ fn an_unknown_catalog_suspects_every_table() {
 
 #[test]
 fn named_parameters_become_positional() {
+    let positional = |text| {
+        let (sql, found) = Placeholders::find(text)?;
+        let names = (0..found.len()).filter_map(|index| found.name(index).map(str::to_owned));
+        Ok::<_, String>((sql, names.collect::<Vec<_>>()))
+    };
     let (sql, names) = positional("SELECT :userId,':a',`:b`,@c:=:n2 /* :d **/-:userId -- :e\n, l:x").unwrap();
     assert_eq!(sql, "SELECT ?,':a',`:b`,@c:=? /* :d **/-? -- :e\n, l:x");
-    assert_eq!(names, [&b"userId"[..], b"n2", b"userId"]);
+    assert_eq!(names, ["userId", "n2", "userId"]);
     assert_eq!(positional(r"SELECT 'C:\', :a").unwrap().0, r"SELECT 'C:\', ?");
     assert_eq!(positional("SELECT ?, '?:a'").unwrap(), ("SELECT ?, '?:a'".to_owned(), vec![]));
     assert!(positional("SELECT ?, :a").unwrap_err().contains("`:a`"));
@@ -228,8 +233,11 @@ fn any_text_gets_a_consistent_answer() {
         let found = traits(&sql);
         assert!(!found.shareable || (found.repeatable && found.verb == Verb::Select), "{sql:?}");
         assert!(!found.repeatable || !(found.leaves_state || found.may_commit), "{sql:?}");
-        if let Ok((rewritten, names)) = positional(&sql) {
-            assert_eq!(rewritten.len() + names.iter().map(Vec::len).sum::<usize>(), sql.len(), "{sql:?}");
+        if let Ok((rewritten, found)) = Placeholders::find(&sql) {
+            assert!(
+                rewritten.len() <= sql.len() && found.iter().all(|one| rewritten[one.at..].starts_with('?')),
+                "{sql:?}"
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 /// One piece of a statement. Comments and white space yield none.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Token<'a> {
+pub(crate) enum Token<'a> {
     /// A keyword or a bare name.
     Word(&'a str),
     /// Text in backticks or double quotes, with its quotes. `ANSI_QUOTES` makes the latter a name too.
@@ -40,15 +40,27 @@ impl Token<'_> {
 /// What stands for the end of the text, and for the token before the first.
 pub(super) const END: Token<'static> = Token::Symbol(b';');
 
-/// The quotes inside which a backslash escapes: by default, under `ANSI_QUOTES`, and under `NO_BACKSLASH_ESCAPES`.
-const ESCAPING_QUOTES: [&[u8]; 3] = [b"'\"", b"'", b""];
+/// Where a backslash escapes: by default, under `ANSI_QUOTES`, and under `NO_BACKSLASH_ESCAPES`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Escapes {
+    #[default]
+    InBothQuotes,
+    InSingleQuotes,
+    Nowhere,
+}
+
+impl Escapes {
+    pub(super) const ALL: [Self; 3] = [Self::InBothQuotes, Self::InSingleQuotes, Self::Nowhere];
+}
 
 /// The tokens of one reading of a text. Clone it to look ahead.
 #[derive(Clone)]
 pub(super) struct Tokens<'a> {
     text: &'a str,
     position: usize,
-    escaping_quotes: &'static [u8],
+    /// Where the last token starts.
+    start: usize,
+    escapes: Escapes,
     runs_conditional_comments: bool,
     /// The opening of the first conditional comment, such as `/*!50700`.
     condition: Option<&'a str>,
@@ -58,14 +70,15 @@ pub(super) struct Tokens<'a> {
 
 /// Every way in which a server might read `text`, with that of the default settings first.
 pub(super) fn readings(text: &str) -> impl Iterator<Item = Tokens<'_>> {
-    let modes = if text.contains('\\') { &ESCAPING_QUOTES[..] } else { &ESCAPING_QUOTES[..1] };
+    let modes = if text.contains('\\') { &Escapes::ALL[..] } else { &Escapes::ALL[..1] };
     let has_conditional_comment = text.contains('!') && (text.contains("/*!") || text.contains("/*M!"));
     let versions: &[bool] = if has_conditional_comment { &[true, false] } else { &[true] };
     versions.iter().flat_map(move |&runs_conditional_comments| {
-        modes.iter().map(move |&escaping_quotes| Tokens {
+        modes.iter().map(move |&escapes| Tokens {
             text,
             position: 0,
-            escaping_quotes,
+            start: 0,
+            escapes,
             runs_conditional_comments,
             condition: None,
             conditional_end: None,
@@ -81,6 +94,15 @@ impl<'a> Tokens<'a> {
     /// The offset just after the last token.
     pub fn position(&self) -> usize {
         self.position
+    }
+
+    /// Where the last token is.
+    pub fn span(&self) -> std::ops::Range<usize> {
+        self.start..self.position
+    }
+
+    pub fn escapes(&self) -> Escapes {
+        self.escapes
     }
 
     pub fn next_or_end(&mut self) -> Token<'a> {
@@ -133,7 +155,8 @@ impl<'a> Tokens<'a> {
 
     fn quoted(&mut self, quote: u8) -> Token<'a> {
         let start = self.position;
-        let escapes = self.escaping_quotes.contains(&quote);
+        let escapes =
+            matches!((self.escapes, quote), (Escapes::InBothQuotes, b'"' | b'\'') | (Escapes::InSingleQuotes, b'\''));
         self.position += 1;
         loop {
             self.skip_while(|byte| byte != quote && byte != b'\\');
@@ -206,6 +229,7 @@ impl<'a> Iterator for Tokens<'a> {
                 _ => {}
             }
             let start = self.position;
+            self.start = start;
             let before = &self.text.as_bytes()[..start];
             let follows_word = || before.last().is_some_and(|&byte| is_word_byte(byte));
             return Some(match *self.rest() {

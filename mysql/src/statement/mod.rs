@@ -2,22 +2,19 @@
 
 mod request;
 
-use std::{
-    hash::{DefaultHasher, Hasher},
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicI32, AtomicU32, Ordering::Relaxed},
 };
 
-use mysql_common::Value;
 use parking_lot::RwLock;
 use quick_cache::{Weighter, sync::Cache};
+use request::Preparing;
 pub(crate) use request::Request;
 
 use crate::{
     Error, ErrorKind, Result,
-    sql::{self, Catalog, Traits},
+    sql::{self, Catalog, Placeholders, Traits},
 };
 
 const CACHE_BYTES: u64 = 8 << 20;
@@ -31,14 +28,12 @@ pub(crate) enum Protocol {
 }
 
 pub(crate) struct Statement {
-    /// Names it in each connection's cache of prepared statements, while its parameters have their usual types.
-    key: u64,
     pub sql: String,
     pub protocol: Protocol,
     pub traits: Traits,
-    parameter_names: Vec<Vec<u8>>,
-    /// The first [`type_of`] that each parameter had, other than `NULL`.
-    usual_types: OnceLock<Box<[AtomicU8]>>,
+    pub placeholders: Placeholders,
+    pub may_change_quoting: bool,
+    preparing: Preparing,
     /// Positive while it has mostly been fast and small. One slow run among many must not end its sharing, because
     /// a busy machine makes any statement look slow now and then.
     credit: AtomicI32,
@@ -48,40 +43,21 @@ pub(crate) struct Statement {
 
 impl Statement {
     fn new(text: &str, protocol: Protocol, catalog: &Catalog) -> Result<Self> {
-        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
-        let (sql, parameter_names) = match protocol {
-            Protocol::Text => (text.to_owned(), Vec::new()),
-            Protocol::Prepared => sql::positional(text).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
+        let (sql, placeholders) = match protocol {
+            Protocol::Text => (text.to_owned(), Placeholders::default()),
+            Protocol::Prepared => Placeholders::find(text).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
         };
-        let (key, traits) = (NEXT_KEY.fetch_add(1, Relaxed), sql::classify(&sql, catalog));
+        let traits = sql::classify(&sql, catalog);
         Ok(Self {
-            key,
+            may_change_quoting: sql::may_change_quoting(&sql),
             sql,
             protocol,
             traits,
-            parameter_names,
-            usual_types: OnceLock::new(),
+            placeholders,
+            preparing: Preparing::new(),
             credit: 0.into(),
             stalls: 0.into(),
         })
-    }
-
-    /// MySQL converts parameters to the types that earlier runs gave a prepared statement: after `name = ?` has had
-    /// a number, every word compares as 0. So values of other types get a prepared statement of their own.
-    fn key_for(&self, values: &[Value]) -> u64 {
-        let usual_types = self.usual_types.get_or_init(|| values.iter().map(|_| AtomicU8::new(NO_TYPE)).collect());
-        let is_usual = |(usual, given): (&AtomicU8, u8)| {
-            given == NO_TYPE
-                || usual.load(Relaxed) == given
-                || usual.compare_exchange(NO_TYPE, given, Relaxed, Relaxed).is_ok()
-        };
-        if usual_types.len() == values.len() && usual_types.iter().zip(values.iter().map(type_of)).all(is_usual) {
-            return self.key;
-        }
-        let mut hasher = DefaultHasher::new();
-        hasher.write_u64(self.key);
-        values.iter().for_each(|value| hasher.write_u8(type_of(value)));
-        hasher.finish()
     }
 
     pub fn is_fit_to_share(&self) -> bool {
@@ -115,25 +91,12 @@ impl Statement {
     }
 }
 
-const NO_TYPE: u8 = 0;
-
-fn type_of(value: &Value) -> u8 {
-    match value {
-        Value::NULL => NO_TYPE,
-        Value::Bytes(_) => 1,
-        Value::Int(_) | Value::UInt(_) => 2,
-        Value::Float(_) | Value::Double(_) => 3,
-        Value::Date(..) => 4,
-        Value::Time(..) => 5,
-    }
-}
-
 #[derive(Clone)]
 struct BySize;
 
 impl Weighter<String, Arc<Statement>> for BySize {
-    fn weight(&self, text: &String, _: &Arc<Statement>) -> u64 {
-        2 * text.len() as u64 + 256
+    fn weight(&self, text: &String, statement: &Arc<Statement>) -> u64 {
+        (2 * text.len() + 64 * statement.placeholders.len() + 384) as u64
     }
 }
 

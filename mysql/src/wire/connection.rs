@@ -2,21 +2,19 @@
 
 use std::{pin::Pin, task::Context, task::Waker};
 
-use mysql_common::{
-    Row, Value,
-    constants::{Command, MAX_PAYLOAD_LEN, StmtBulkExecuteFlags},
-    packets::{ComStmtBulkExecuteRequest, ComStmtClose, ComStmtExecuteRequestBuilder, ComStmtSendLongData},
-};
+use mysql_common::{Row, constants::Command, packets::ComStmtClose};
 use tokio::io::AsyncWrite;
 
 use super::{
     decoder::{Awaited, Decoder, Event, Outcome},
+    execute::{self, Prepared},
     framing::Framing,
     lost,
     socket::Transport,
     status::Status,
+    text::TextMode,
 };
-use crate::Result;
+use crate::{Result, params::Argument};
 
 /// How many bytes of commands may go out before any reply is read. Socket buffers always take this much, so a write
 /// never waits for a server that waits for us to read.
@@ -45,14 +43,16 @@ pub(crate) trait RowSink {
 
 pub(crate) struct Connection {
     transport: Box<dyn Transport>,
-    framing: Framing,
-    decoder: Decoder,
+    pub(super) framing: Framing,
+    pub(super) decoder: Decoder,
+    pub(super) text_mode: TextMode,
+    /// The keys of prepared statements that must not run again.
+    used_up: Vec<u64>,
     is_broken: bool,
     /// The id that the server gave in its greeting.
     pub id: u32,
     pub is_mariadb: bool,
     pub can_track: bool,
-    pub can_execute_in_bulk: bool,
     /// Whether a command may be sent before the one ahead of it is answered.
     pub pipelines: bool,
 }
@@ -63,11 +63,12 @@ impl Connection {
             transport,
             framing,
             decoder,
+            text_mode: TextMode::default(),
+            used_up: Vec::new(),
             is_broken: false,
             id,
             is_mariadb: false,
             can_track: false,
-            can_execute_in_bulk: false,
             pipelines: false,
         }
     }
@@ -98,12 +99,17 @@ impl Connection {
         self.framing.shrink();
     }
 
-    fn queue(&mut self, command: Command, argument: &str, awaited: Awaited) {
+    pub(super) fn queue_with(&mut self, command: Command, awaited: Awaited, write: impl FnOnce(&mut Vec<u8>)) {
+        self.allow_several_statements(awaited == Awaited::Statements);
         self.framing.queue(|packet| {
             packet.push(command as u8);
-            packet.extend_from_slice(argument.as_bytes());
+            write(packet);
         });
         self.decoder.awaited.push_back(awaited);
+    }
+
+    fn queue(&mut self, command: Command, argument: &str, awaited: Awaited) {
+        self.queue_with(command, awaited, |packet| packet.extend_from_slice(argument.as_bytes()));
     }
 
     pub fn queue_query(&mut self, sql: &str) {
@@ -116,43 +122,34 @@ impl Connection {
 
     /// How many parameters the statement takes, if it is prepared on this connection.
     pub fn parameter_count(&mut self, key: u64) -> Option<usize> {
-        self.decoder.prepared.get(&key).map(|prepared| prepared.parameters)
+        self.decoder.prepared.get(&key).map(|prepared| prepared.converts_text.len())
     }
 
     /// The caller has made sure, by [`Self::parameter_count`], that the statement is prepared and takes `values`.
-    pub fn queue_execute(&mut self, key: u64, values: &[Value]) {
-        let id = self.decoder.prepared.peek(&key).expect("the statement is prepared").id;
-        let (request, sends_bytes_first) = ComStmtExecuteRequestBuilder::new(id).build(values);
-        for (index, value) in (0..=u16::MAX).zip(values).filter(|_| sends_bytes_first) {
-            if let Value::Bytes(bytes) = value {
-                for piece in bytes.chunks(MAX_PAYLOAD_LEN / 2).chain(bytes.is_empty().then_some(&[][..])) {
-                    self.framing.queue_packet(&ComStmtSendLongData::new(id, index, piece));
-                }
-            }
+    pub fn queue_execute(&mut self, key: u64, values: &[Argument]) {
+        let prepared = self.decoder.prepared.peek(&key).expect("the statement is prepared");
+        let id = prepared.id;
+        if prepared.converts_any(values) {
+            self.used_up.push(key);
         }
-        self.framing.queue_packet(&request);
-        self.decoder.awaited.push_back(Awaited::Execute(key));
+        self.queue_with(Command::COM_STMT_EXECUTE, Awaited::Execute(key), |packet| execute::write(id, values, packet));
     }
 
-    /// As [`Self::queue_execute`], for sets of parameters that are all of the same types.
-    pub fn queue_bulk_execute(&mut self, key: u64, rows: Vec<Vec<Value>>) {
-        let id = self.decoder.prepared.peek(&key).expect("the statement is prepared").id;
-        let request = ComStmtBulkExecuteRequest::new(id, StmtBulkExecuteFlags::SEND_TYPES_TO_SERVER, rows);
-        self.framing.queue_packet(&request.expect("the sets are of one length"));
-        self.decoder.awaited.push_back(Awaited::Execute(key));
-    }
-
-    /// Closes the least recently used prepared statements, down to `keep`.
+    /// Closes the prepared statements that must not run again, then the least recently used, down to `keep`.
     pub async fn trim_prepared(&mut self, keep: usize) -> Result<()> {
-        while self.decoder.prepared.len() > keep
-            && let Some((_, prepared)) = self.decoder.prepared.pop_lru()
-        {
+        while let Some(prepared) = self.next_to_close(keep) {
             self.framing.queue_packet(&ComStmtClose::new(prepared.id));
             if !self.pipelines {
                 self.flush().await?;
             }
         }
         Ok(())
+    }
+
+    fn next_to_close(&mut self, keep: usize) -> Option<Prepared> {
+        let all = &mut self.decoder.prepared;
+        let used_up = std::iter::from_fn(|| self.used_up.pop()).find_map(|key| all.pop(&key));
+        used_up.or_else(|| (all.len() > keep).then(|| all.pop_lru())?.map(|(_, prepared)| prepared))
     }
 
     /// Sends a statement of the pool's own ahead of the next command, in the same write where that is possible.
@@ -164,6 +161,7 @@ impl Connection {
     pub async fn send_command_ahead(&mut self, command: Command, argument: &str) -> Result<()> {
         if command == Command::COM_RESET_CONNECTION {
             self.decoder.prepared.clear();
+            self.text_mode.note_reset();
             self.decoder.status = Status::default();
         }
         self.queue(command, argument, Awaited::Own);

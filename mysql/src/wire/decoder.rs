@@ -17,6 +17,7 @@ use mysql_common::{
 
 use super::{
     columns::{Columns, RawColumns},
+    execute::Prepared,
     malformed,
     status::Status,
 };
@@ -32,6 +33,8 @@ pub(super) enum Awaited {
     /// To a command that the pool sent ahead. Nobody reads the reply, and an error ends the connection.
     Own,
     Text,
+    /// To a text of several statements.
+    Statements,
     Prepare(u64),
     Execute(u64),
 }
@@ -39,9 +42,18 @@ pub(super) enum Awaited {
 /// What a finished statement reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Outcome {
+    /// As PDO's `rowCount`: the rows of the first result set, if there is one.
     pub affected_rows: u64,
     pub last_insert_id: u64,
     pub warnings: u16,
+}
+
+impl Outcome {
+    /// Counts another run of the same statement in.
+    pub fn add(&mut self, other: Self) {
+        self.affected_rows += other.affected_rows;
+        self.warnings = self.warnings.saturating_add(other.warnings);
+    }
 }
 
 pub(crate) enum Event {
@@ -53,12 +65,6 @@ pub(crate) enum Event {
     Done { outcome: Outcome, ends_set: bool },
     /// The end of a reply in which the server rejected the statement. The connection lives.
     Failed(Error),
-}
-
-pub(super) struct Prepared {
-    pub id: u32,
-    pub parameters: usize,
-    columns: Columns,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +83,11 @@ pub(super) struct Decoder {
     pub awaited: VecDeque<Awaited>,
     pub status: Status,
     pub prepared: LruCache<u64, Prepared>,
+    pub reports_no_backslash_escapes: bool,
+    /// Of the result set that is being read.
+    row_count: u64,
+    /// Of the earlier results of the reply that is being read, as far as they count.
+    outcome_so_far: Option<Outcome>,
     capabilities: CapabilityFlags,
     /// MariaDB leaves out the column definitions of a prepared statement while they are unchanged.
     caches_columns: bool,
@@ -92,6 +103,9 @@ impl Decoder {
             awaited: VecDeque::new(),
             status: Status::default(),
             prepared: LruCache::unbounded(),
+            reports_no_backslash_escapes: false,
+            row_count: 0,
+            outcome_so_far: None,
             capabilities,
             caches_columns,
             phase: Phase::Start,
@@ -109,10 +123,17 @@ impl Decoder {
             (_, Some(0xFF), _) => Some(self.fail(packet, awaited)?),
             (Phase::Start, _, Awaited::Prepare(key)) => self.start_prepared(packet, key)?,
             (Phase::Start, Some(0x00), _) => self.end_result::<CommonOkPacket>(packet, awaited, false)?,
-            (Phase::Start, ..) => self.start_set(packet, awaited)?,
             (Phase::Definitions { before, columns, after }, ..) => {
                 let left = match (before, columns) {
-                    (1.., _) => (before - 1, columns, after),
+                    (1.., _) => {
+                        if before > self.end_markers()
+                            && let Awaited::Prepare(key) = awaited
+                            && let Some(prepared) = self.prepared.peek_mut(&key)
+                        {
+                            prepared.add_parameter(packet);
+                        }
+                        (before - 1, columns, after)
+                    }
                     (0, 1..) => {
                         self.incoming.push(packet);
                         (0, columns - 1, after)
@@ -121,14 +142,24 @@ impl Decoder {
                 };
                 self.expect_definitions(left, awaited)?
             }
-            (Phase::Rows, Some(0xFE), _) if packet.len() < MAX_PAYLOAD_LEN => match self.end_markers() {
-                0 => self.end_result::<ResultSetTerminator>(packet, awaited, true)?,
-                _ => self.end_result::<OldEofPacket>(packet, awaited, true)?,
-            },
-            (Phase::Rows, ..) => Some(Event::Row),
+            // `COM_SET_OPTION` is answered by such an ending alone.
+            (Phase::Rows, Some(0xFE), _) | (Phase::Start, Some(0xFE), Awaited::Own)
+                if packet.len() < MAX_PAYLOAD_LEN =>
+            {
+                match self.end_markers() {
+                    0 => self.end_result::<ResultSetTerminator>(packet, awaited, true)?,
+                    _ => self.end_result::<OldEofPacket>(packet, awaited, true)?,
+                }
+            }
+            (Phase::Start, ..) => self.start_set(packet, awaited)?,
+            (Phase::Rows, ..) => {
+                self.row_count += 1;
+                Some(Event::Row)
+            }
         };
         if let Some(Event::Done { .. } | Event::Failed(_)) = event {
             self.awaited.pop_front();
+            (self.row_count, self.outcome_so_far) = (0, None);
             self.phase = Phase::Start;
         }
         Ok(event.filter(|_| awaited != Awaited::Own))
@@ -168,8 +199,7 @@ impl Decoder {
     fn start_prepared(&mut self, packet: &[u8], key: u64) -> Result<Option<Event>> {
         let head: StmtPacket = ParseBuf(packet).parse(()).map_err(malformed)?;
         let (parameters, columns) = (u32::from(head.num_params()), u32::from(head.num_columns()));
-        let prepared =
-            Prepared { id: head.statement_id(), parameters: parameters as usize, columns: Columns::default() };
+        let prepared = Prepared { id: head.statement_id(), converts_text: Vec::new(), columns: Columns::default() };
         self.prepared.put(key, prepared);
         self.status.has_warnings |= head.warning_count() > 0;
         let markers = |count: u32| count.min(self.end_markers());
@@ -192,7 +222,7 @@ impl Decoder {
 
     fn columns_of(&mut self, awaited: Awaited) -> Result<&mut Columns> {
         match awaited {
-            Awaited::Own | Awaited::Text => Ok(&mut self.text_columns),
+            Awaited::Own | Awaited::Text | Awaited::Statements => Ok(&mut self.text_columns),
             Awaited::Prepare(key) | Awaited::Execute(key) => {
                 let prepared = self.prepared.peek_mut(&key).ok_or_else(|| malformed("rows of an unknown statement"))?;
                 Ok(&mut prepared.columns)
@@ -210,11 +240,21 @@ impl Decoder {
         let ok: OkPacket<'_> = ok.into_inner();
         self.status.observe(&ok, awaited == Awaited::Own);
         self.phase = Phase::Start;
+        self.reports_no_backslash_escapes = ok.status_flags().contains(StatusFlags::SERVER_STATUS_NO_BACKSLASH_ESCAPES);
+        let affected_rows = if ends_set { std::mem::take(&mut self.row_count) } else { ok.affected_rows() };
+        let last_insert_id = ok.last_insert_id().unwrap_or(0);
+        let mut outcome = Outcome { affected_rows, last_insert_id, warnings: ok.warnings() };
+        match self.outcome_so_far {
+            Some(earlier) if awaited == Awaited::Statements => outcome.add(earlier),
+            Some(first_set) => outcome.affected_rows = first_set.affected_rows,
+            None => {}
+        }
+        if ends_set || awaited == Awaited::Statements {
+            self.outcome_so_far = Some(outcome);
+        }
         if ok.status_flags().contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS) {
             return Ok(ends_set.then_some(Event::SetEnd));
         }
-        let last_insert_id = ok.last_insert_id().unwrap_or(0);
-        let outcome = Outcome { affected_rows: ok.affected_rows(), last_insert_id, warnings: ok.warnings() };
         Ok(Some(Event::Done { outcome, ends_set }))
     }
 

@@ -33,7 +33,6 @@ const WANTED: Flags = Flags::CLIENT_PROTOCOL_41
     .union(Flags::CLIENT_SESSION_TRACK)
     .union(Flags::CLIENT_DEPRECATE_EOF);
 const CACHED_COLUMNS: MariadbCapabilities = MariadbCapabilities::MARIADB_CLIENT_CACHE_METADATA;
-const BULK: MariadbCapabilities = MariadbCapabilities::MARIADB_CLIENT_STMT_BULK_OPERATIONS;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Login<'a> {
@@ -56,7 +55,7 @@ pub(crate) async fn log_in(login: Login<'_>) -> Result<Connection> {
     let has_new_endings = capabilities.contains(Flags::CLIENT_DEPRECATE_EOF);
     // MariaDB clears this bit to announce its own capabilities; for others those bytes are reserved.
     let is_extended = has_new_endings && !capabilities.contains(Flags::CLIENT_LONG_PASSWORD);
-    let mut extended = greeting.mariadb_ext_capabilities() & (CACHED_COLUMNS | BULK);
+    let mut extended = greeting.mariadb_ext_capabilities() & CACHED_COLUMNS;
     if !is_extended {
         extended = MariadbCapabilities::empty();
     }
@@ -101,7 +100,6 @@ pub(crate) async fn log_in(login: Login<'_>) -> Result<Connection> {
     let decoder = Decoder::new(capabilities, extended.contains(CACHED_COLUMNS));
     let mut connection = Connection::new(transport, framing, decoder, greeting.connection_id());
     connection.is_mariadb = greeting.server_version_str().contains("MariaDB");
-    connection.can_execute_in_bulk = extended.contains(BULK);
     connection.can_track = has_new_endings && capabilities.contains(Flags::CLIENT_SESSION_TRACK);
     Ok(connection)
 }

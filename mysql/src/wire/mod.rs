@@ -3,17 +3,20 @@
 mod columns;
 mod connection;
 mod decoder;
+mod execute;
 mod framing;
 mod login;
 mod socket;
 mod status;
 #[cfg(test)]
 mod tests;
+mod text;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
 pub(crate) use connection::{Connection, MOST_PIPELINED_BYTES, Reply, RowSink};
 pub(crate) use decoder::{Event, Outcome};
+pub(crate) use execute::execute_len;
 pub(crate) use login::{Login, log_in};
 pub(crate) use socket::first_success;
 pub(crate) use status::Status;

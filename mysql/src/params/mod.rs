@@ -1,0 +1,14 @@
+//! The parameters of a statement: Rust values, their placeholders, and their form as SQL literals.
+
+mod argument;
+mod convert;
+mod literal;
+mod param;
+mod set;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use argument::Argument;
+pub(crate) use literal::{Quoting, inline, inlined_len};
+pub use param::{IntoParam, Param};
+pub use set::Params;
