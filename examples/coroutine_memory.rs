@@ -14,13 +14,13 @@ fn resident_kib() -> Result<f64, Box<dyn Error>> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    co::run(|| {
+    co::try_run(|| {
         let before = resident_kib()?;
         for _ in 0..COROUTINES {
-            co::go(|| co::sleep(Duration::from_secs(1)))?;
+            co::go(|| co::sleep(Duration::from_secs(1)))?.detach();
         }
         let each = (resident_kib()? - before) / f64::from(COROUTINES);
         println!("{} sleeping coroutines take {each:.2} KiB each", co::stats().coroutine_num - 1);
         Ok(())
-    })?
+    })
 }

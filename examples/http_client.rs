@@ -13,12 +13,12 @@ pub fn fetch_pages(url: &str) -> Result<Vec<String>, Error> {
         let response = co::wait(client.get(format!("{url}?page={page}")).send())??.error_for_status()?;
         Ok(co::wait(response.text())??)
     };
-    co::map(1..=100, fetch)?.into_iter().collect()
+    co::try_map(1..=100, fetch)
 }
 
 fn main() -> Result<(), Error> {
     let url = std::env::args().nth(1).ok_or("usage: http_client URL")?;
-    let pages = co::run(|| fetch_pages(&url))??;
+    let pages = co::try_run(|| fetch_pages(&url))?;
     println!("{} pages, {} bytes", pages.len(), pages.iter().map(String::len).sum::<usize>());
     Ok(())
 }

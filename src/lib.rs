@@ -27,6 +27,8 @@ pub mod guide {
     pub mod porting {}
     #[doc = include_str!("../docs/runtime.md")]
     pub mod runtime {}
+    #[doc = include_str!("../docs/hooks.md")]
+    pub mod hooks {}
     #[cfg(feature = "http")]
     #[doc = include_str!("../docs/http.md")]
     pub mod http {}

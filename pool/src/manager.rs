@@ -18,7 +18,7 @@ pub enum Condition {
 /// Opens and looks after one kind of connection.
 ///
 /// `connect`, `check`, `clean` and `close` run in background coroutines under the pool's time limits. They may
-/// suspend, through `co::wait` or `co::blocking`, and must not block their thread. The other methods run in the
+/// suspend, through `co::wait`, `co::blocking` or `co::with_hooks`, and must not block their thread. The other methods run in the
 /// borrower and must neither suspend nor block.
 pub trait Manager: Send + Sync + 'static {
     /// What the pool lends.

@@ -117,3 +117,9 @@ pub fn allow_blocking() {
 pub fn name_of(id: Id) -> Option<impl Display> {
     registry::find(id)?.name()
 }
+
+/// A number that changes whenever a cancel or a timeout ends a hooked call of this coroutine on a socket.
+#[inline]
+pub fn abandoned_calls() -> u32 {
+    Fiber::current().map_or(0, |fiber| fiber.abandoned_calls.get())
+}

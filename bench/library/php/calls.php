@@ -39,6 +39,25 @@ function round_trips(int $size): int
     return $sum;
 }
 
+function hooked_echo(int $size): int
+{
+    $listener = stream_socket_server('tcp://127.0.0.1:0');
+    $near = stream_socket_client('tcp://' . stream_socket_get_name($listener, false));
+    $far = stream_socket_accept($listener);
+    Coroutine::create(function () use ($far) {
+        while ($bytes = fread($far, 64)) {
+            fwrite($far, $bytes);
+        }
+    });
+    $message = str_repeat("\1", 64);
+    for ($i = $sum = 0; $i < $size; $i++) {
+        fwrite($near, $message);
+        $sum += ord(fread($near, 64)[63]);
+    }
+    fclose($near);
+    return $sum;
+}
+
 function fire_timers(int $size): int
 {
     [$fired, $done] = [0, new Channel(1)];
@@ -102,6 +121,7 @@ $callers = (int) getenv('CALLERS');
 $call = match ($workload) {
     'go' => start_coroutines(...),
     'channel' => round_trips(...),
+    'hooked-echo', 'hooked-echo-64' => hooked_echo(...),
     'timers-fired' => fire_timers(...),
     'timers-cleared' => clear_timers(...),
     'pool-alone' => borrower(yields: false),
@@ -112,7 +132,7 @@ $call = match ($workload) {
 $checksum = 0;
 $scheduler = new Coroutine\Scheduler();
 // A lone PDO caller is fastest on blocking sockets.
-$scheduler->set(['hook_flags' => 0]);
+$scheduler->set(['hook_flags' => str_starts_with($workload, 'hooked') ? SWOOLE_HOOK_ALL : 0]);
 $scheduler->parallel($callers, function () use ($call, $calls, $callers, $size, &$checksum) {
     for ($i = 0; $i < $calls / $callers; $i++) {
         $result = $call((int) $size);

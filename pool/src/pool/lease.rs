@@ -65,18 +65,22 @@ impl<M: Manager> Drop for Lease<M> {
 
 /// A borrowed connection, which stays with the coroutine or thread that took it.
 ///
-/// Dropping it returns the connection and never suspends. One that a panic drops is closed instead, because it may be
-/// in the middle of a command.
-pub struct Pooled<M: Manager>(Lease<M>, PhantomData<*const ()>);
+/// Dropping it returns the connection and never suspends. It is closed instead if it may be in the middle of a command:
+/// after a panic, or when a cancel or a timeout has ended one of the borrower's [hooked](co::Hooks) calls.
+pub struct Pooled<M: Manager> {
+    lease: Lease<M>,
+    abandoned_calls: u32,
+    not_send: PhantomData<*const ()>,
+}
 
 impl<M: Manager> Pooled<M> {
     pub(crate) fn new(lease: Lease<M>) -> Self {
-        Self(lease, PhantomData)
+        Self { lease, abandoned_calls: co::host::abandoned_calls(), not_send: PhantomData }
     }
 
     /// Closes the connection instead of returning it, like `put(null)` in Swoole. The pool opens another when needed.
     pub fn discard(mut self) {
-        self.0.give_back(|_, _| Condition::Broken);
+        self.lease.give_back(|_, _| Condition::Broken);
     }
 }
 
@@ -84,20 +88,20 @@ impl<M: Manager> Deref for Pooled<M> {
     type Target = M::Connection;
 
     fn deref(&self) -> &M::Connection {
-        &self.0
+        &self.lease
     }
 }
 
 impl<M: Manager> DerefMut for Pooled<M> {
     fn deref_mut(&mut self) -> &mut M::Connection {
-        &mut self.0
+        &mut self.lease
     }
 }
 
 impl<M: Manager> Drop for Pooled<M> {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.0.give_back(|_, _| Condition::Broken);
+        if std::thread::panicking() || self.abandoned_calls != co::host::abandoned_calls() {
+            self.lease.give_back(|_, _| Condition::Broken);
         }
     }
 }

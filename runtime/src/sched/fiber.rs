@@ -70,6 +70,8 @@ pub(crate) struct Fiber {
     pub(crate) hooks: Cell<Hooks>,
     /// The address of the `std` lock for which the coroutine was last suspended.
     pub(crate) last_lock: Cell<usize>,
+    /// Counts the hooked calls on sockets that a cancel or a timeout has ended.
+    pub(crate) abandoned_calls: Cell<u32>,
     pub(crate) spans: Spans,
 }
 
@@ -106,6 +108,7 @@ impl Fiber {
             limit: Cell::default(),
             hooks: Cell::default(),
             last_lock: Cell::default(),
+            abandoned_calls: Cell::default(),
             spans: Spans::default(),
         }))
     }

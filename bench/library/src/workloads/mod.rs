@@ -1,6 +1,7 @@
 //! The tables of workloads.
 
 mod generic_pool;
+mod hooks;
 mod http;
 mod results;
 mod runtime;
@@ -10,7 +11,7 @@ mod statements;
 use crate::workload::Workload;
 
 pub fn all() -> impl Iterator<Item = Workload> {
-    [runtime::ALL, generic_pool::ALL, results::ALL, statements::ALL, stall::ALL, http::ALL]
+    [runtime::ALL, hooks::ALL, generic_pool::ALL, results::ALL, statements::ALL, stall::ALL, http::ALL]
         .into_iter()
         .flatten()
         .copied()

@@ -92,7 +92,7 @@ pub const ALL: &[Workload] = &[
 fn round_trips(count: u64) -> Result<u64> {
     let (there, back) = (Channel::new(1), Channel::new(1));
     let (inbox, outbox) = (there.clone(), back.clone());
-    co::go(move || while inbox.pop().is_ok_and(|value| outbox.push(value).is_ok()) {})?;
+    co::go(move || while inbox.pop().is_ok_and(|value| outbox.push(value).is_ok()) {})?.detach();
     let sum = (0..count).map(|_| Ok(there.push(1).map(|()| back.pop())??)).sum();
     there.close();
     sum
@@ -100,7 +100,7 @@ fn round_trips(count: u64) -> Result<u64> {
 
 fn waited_round_trips(count: u64) -> Result<u64> {
     let ((there, mut inbox), (outbox, mut back)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    co::go(move || while matches!(co::wait(inbox.recv()), Ok(Some(value)) if outbox.send(value).is_ok()) {})?;
+    co::go(move || while matches!(co::wait(inbox.recv()), Ok(Some(value)) if outbox.send(value).is_ok()) {})?.detach();
     (0..count).map(|_| there.send(1).map(|()| co::wait(back.recv()))??.context("no echo")).sum()
 }
 

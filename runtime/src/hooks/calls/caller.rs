@@ -87,6 +87,10 @@ impl Caller {
         }
     }
 
+    pub(super) fn count_abandoned(&self) {
+        self.fiber.abandoned_calls.update(|count| count.wrapping_add(1));
+    }
+
     /// Suspends until one of `fds` may be ready, or `deadline` has passed.
     pub(super) fn wait(&self, fds: &[(BorrowedFd<'_>, EventFlags)], deadline: Option<Instant>) -> Result<Woken, Errno> {
         let (poller, slot) = (&self.worker.poller, self.fiber.record.slot);
@@ -108,6 +112,9 @@ impl Caller {
                 |fd: &BorrowedFd<'_>| poller.as_ref().is_some_and(|poller| !poller.is_watching(fd.as_raw_fd(), slot));
             if fds.iter().any(|(fd, _)| has_fired(fd)) { Poll::Ready(()) } else { Poll::Pending }
         });
+        if woken.is_err() && !fds.is_empty() {
+            self.count_abandoned();
+        }
         match woken {
             Ok(()) => Ok(Woken::Ready),
             Err(Stop::Elapsed) => Ok(Woken::Late),

@@ -79,7 +79,9 @@ impl Transfer<'_> {
             && let Some(socket) = Socket::get(self.fd, self.direction)
         {
             let _ = socket.caller.shielded(|| crate::sleep(Duration::ZERO));
-            check_interrupt().map_err(|error| caller::errno(&error))?;
+            check_interrupt()
+                .inspect_err(|_| socket.caller.count_abandoned())
+                .map_err(|error| caller::errno(&error))?;
         }
         let mut step = unsafe { self.step(MSG_DONTWAIT) };
         if !matches!(step, Ok(false) | Err(Errno::AGAIN)) {
