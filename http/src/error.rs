@@ -1,5 +1,8 @@
+use std::error::Error as StdError;
 use std::fmt;
 
+use http::StatusCode;
+use may_swoole_runtime::Unavailable;
 use may_swoole_server as server;
 pub use may_swoole_server::{BoxError, HandlerResult};
 
@@ -14,6 +17,12 @@ pub enum ErrorKind {
     Start,
     /// The client sent something unusable. A handler that returns this error answers 400 with its message.
     BadRequest,
+    /// It was made by [`Error::with_status`], for a status other than 400.
+    Status,
+    /// The application asked for what does not exist, such as a path parameter that its route does not have.
+    Misuse,
+    /// Something is down or full, as when there is no room for another coroutine. A handler answers it with 503.
+    Unavailable,
     /// A status, header, cookie or JSON value cannot be sent.
     InvalidReply,
     /// The response has ended, or its headers have already gone out.
@@ -27,11 +36,23 @@ pub enum ErrorKind {
 }
 
 /// A failure of the server, a request or a response. It prints as one line that includes its cause.
-pub struct Error(Box<(ErrorKind, String)>);
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    /// What the error means to a client is here, since wrappers such as `anyhow` pass on only an error's sources.
+    source: Option<BoxError>,
+}
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new((kind, message.to_string())))
+        let source: Option<BoxError> = match kind {
+            ErrorKind::Disconnected => Some(Box::new(Disconnect)),
+            ErrorKind::Unavailable => Some(Box::new(Unavailable::new())),
+            _ => None,
+        };
+        Self(Box::new(Details { kind, message: message.to_string(), source }))
     }
 
     pub(crate) fn invalid_reply(message: impl fmt::Display) -> Self {
@@ -42,15 +63,79 @@ impl Error {
         Self::new(ErrorKind::Disconnected, "the client has left or does not read")
     }
 
-    /// An error that, returned from a handler, answers 400 with `message` as plain text.
+    /// An error that, returned from a handler, answers 400 with `message`.
     pub fn bad_request(message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::BadRequest, message)
+        Self::with_status(400, message)
+    }
+
+    /// An error that, returned from a handler, answers with `status`, from 400 to 599, and `message`.
+    #[doc(alias = "HttpException", alias = "abort")]
+    pub fn with_status(status: u16, message: impl fmt::Display) -> Self {
+        let (400..600, Ok(code)) = (status, StatusCode::from_u16(status)) else {
+            return Self::invalid_reply(format_args!(
+                "the status of an error must be in 400..=599: {status} {message}"
+            ));
+        };
+        let mut error = Self::new(if status == 400 { ErrorKind::BadRequest } else { ErrorKind::Status }, message);
+        error.0.source = Some(Box::new(Shown { status: code, message: error.0.message.clone(), cause: None }));
+        error
+    }
+
+    /// Adds the cause of an error with a status. The log and the error hook see it, and the client does not.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl Into<BoxError>) -> Self {
+        match self.0.source.as_mut().and_then(|source| source.downcast_mut::<Shown>()) {
+            Some(shown) => shown.cause = Some(cause.into()),
+            None => self.0.source = Some(cause.into()),
+        }
+        self
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
+}
+
+/// Marks an error whose status and message are meant for the client.
+#[derive(Debug)]
+pub(crate) struct Shown {
+    pub status: StatusCode,
+    pub message: String,
+    cause: Option<BoxError>,
+}
+
+impl fmt::Display for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "status {}", self.status.as_u16())
+    }
+}
+
+impl StdError for Shown {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.cause.as_deref()?)
+    }
+}
+
+/// Marks an error that says only that a client has left.
+#[derive(Debug)]
+struct Disconnect;
+
+impl fmt::Display for Disconnect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("disconnected")
+    }
+}
+
+impl StdError for Disconnect {}
+
+/// `error`, and then its sources.
+pub(crate) fn chain(error: &BoxError) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    std::iter::successors(Some(&**error as &(dyn StdError + 'static)), |error| (*error).source())
+}
+
+pub(crate) fn is_disconnect(error: &BoxError) -> bool {
+    chain(error).any(<dyn StdError>::is::<Disconnect>)
 }
 
 /// The kind of `error`, if it is one of this crate's.
@@ -60,7 +145,7 @@ pub(crate) fn kind_of(error: &BoxError) -> Option<ErrorKind> {
 
 /// Logs `error` with its causes. A client that leaves is no fault.
 pub(crate) fn log_failure(subject: impl fmt::Display, error: &BoxError) {
-    if kind_of(error) != Some(ErrorKind::Disconnected) {
+    if !is_disconnect(error) {
         server::host::log_failure(subject, error);
     }
 }
@@ -69,6 +154,7 @@ impl From<server::Error> for Error {
     fn from(error: server::Error) -> Self {
         match error.kind() {
             server::ErrorKind::Start => Self::new(ErrorKind::Start, error),
+            _ if Unavailable::is_in(&error) => Self::new(ErrorKind::Unavailable, error),
             _ => Self::new(ErrorKind::Canceled, error),
         }
     }
@@ -76,13 +162,13 @@ impl From<server::Error> for Error {
 
 impl From<may_swoole_runtime::Error> for Error {
     fn from(error: may_swoole_runtime::Error) -> Self {
-        Self::new(ErrorKind::Canceled, error)
+        Self::new(if Unavailable::is_in(&error) { ErrorKind::Unavailable } else { ErrorKind::Canceled }, error)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(&self.0.message)
     }
 }
 
@@ -93,4 +179,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}

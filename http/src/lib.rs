@@ -19,13 +19,16 @@ mod error;
 mod handle;
 mod request;
 mod response;
+mod router;
 mod settings;
+mod testing;
+pub mod tower;
 #[cfg(feature = "websocket")]
 mod websocket;
 
 pub use bytes::Bytes;
 pub use http::{HeaderMap, Method, Uri, Version};
-pub use may_swoole_server::{ConnectionId, Stats};
+pub use may_swoole_server::{ConnectionId, RouteStats, Stats};
 
 pub use builder::{RunningServer, Server};
 pub use error::{BoxError, Error, ErrorKind, HandlerResult, Result};
@@ -34,3 +37,5 @@ pub use handle::Message;
 pub use handle::ServerHandle;
 pub use request::{Param, Params, Request, Upload};
 pub use response::{Cookie, Response, SameSite};
+pub use router::{Failure, Next, Router};
+pub use testing::{TestClient, TestReply, TestRequest};

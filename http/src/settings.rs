@@ -7,15 +7,18 @@ use may_swoole_server::{Error, Result};
 
 use crate::budget;
 use crate::request::InputLimits;
-use crate::{HandlerResult, Request, Response};
-
-type RequestHandler = Box<dyn Fn(Request, Response) -> HandlerResult + Send + Sync>;
+use crate::router::Plan;
+use crate::tower::Wrap;
 
 /// Hyper's own default, at which it parses headers without allocating.
 pub(crate) const DEFAULT_MAX_HEADERS: usize = 100;
 
 pub(crate) struct Settings {
-    pub handler: RequestHandler,
+    pub plan: Plan,
+    pub layers: Vec<Wrap>,
+    pub access_log: bool,
+    pub trusted_proxies: Vec<String>,
+    pub client_ip_header: Option<String>,
     pub max_concurrency: Option<usize>,
     pub worker_max_concurrency: Option<usize>,
     pub max_body_size: usize,
@@ -39,7 +42,11 @@ pub(crate) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            handler: Box::new(|_, response| Ok(response.status(404)?.end("Not Found\n")?)),
+            plan: Plan::default(),
+            layers: Vec::new(),
+            access_log: false,
+            trusted_proxies: Vec::new(),
+            client_ip_header: None,
             max_concurrency: None,
             worker_max_concurrency: None,
             max_body_size: 2 << 20,

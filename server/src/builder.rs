@@ -128,10 +128,10 @@ impl Server {
 
 impl Setup {
     /// Starts the server, and returns once it takes requests.
-    pub fn launch(self, first_port: Port, signals: Signals) -> Result<RunningServer> {
+    pub fn launch(self, first_port: impl Into<Option<Port>>, signals: Signals) -> Result<RunningServer> {
         let Self { settings, lifecycle, ports } = self;
         settings.validate()?;
-        let ports = std::iter::once(first_port).chain(ports).map(open).collect::<Result<Vec<_>>>()?;
+        let ports = first_port.into().into_iter().chain(ports).map(open).collect::<Result<Vec<_>>>()?;
         let local_addrs = ports.iter().map(|(socket, _)| listener::local_addr(socket).map_err(Error::start));
         let server = ServerHandle::new(local_addrs.collect::<Result<_>>()?, settings);
         let (started, stopped) = run::spawn(server.clone(), ports, lifecycle, signals)?;

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::routes::{Registry, RouteStats};
 use crate::settings::Settings;
 
 /// Names a connection on any worker and port: Swoole's `fd`. A server never reuses one.
@@ -111,6 +112,8 @@ pub struct Stats {
     pub coroutine_num: usize,
     /// The sum of each thread's highest count of coroutines.
     pub coroutine_peak_num: usize,
+    /// The routes that have had a request, on all ports, in the order of their paths.
+    pub routes: Vec<RouteStats>,
 }
 
 impl ServerHandle {
@@ -131,7 +134,8 @@ impl ServerHandle {
 
     /// The address of the first port, with the real port number if it was given 0.
     pub fn local_addr(&self) -> SocketAddr {
-        self.0.local_addrs[0]
+        // A server under a test client has no port.
+        self.0.local_addrs.first().copied().unwrap_or(SocketAddr::from(([0, 0, 0, 0], 0)))
     }
 
     /// The addresses of all ports, in the order in which they were added. That of a Unix socket is `0.0.0.0:0`.
@@ -169,6 +173,7 @@ impl ServerHandle {
             concurrency: workers().map(|worker| worker.running.load(Relaxed)).sum(),
             coroutine_num: coroutines.coroutine_num,
             coroutine_peak_num: coroutines.coroutine_peak_num,
+            routes: self.protocol_state::<Registry>().stats(),
         }
     }
 
@@ -189,6 +194,10 @@ impl ServerHandle {
     /// Ends when a shutdown begins.
     pub fn stopping(&self) -> impl Future<Output = ()> {
         self.reached(Phase::Draining)
+    }
+
+    pub fn counters(&self, worker: usize) -> Arc<Counters> {
+        self.0.workers[worker].clone()
     }
 
     pub fn next_connection_id(&self) -> ConnectionId {

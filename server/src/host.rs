@@ -5,6 +5,7 @@ pub use crate::callback::{catch, log_failure, run_logged};
 pub use crate::handle::Counters;
 pub use crate::idle::Evictable;
 pub use crate::port::{Connection, Protocol, Service, Worker};
+pub use crate::routes::{Registry, RouteCounters};
 pub use crate::run::Signals;
 pub use crate::settings::{MANY, check_counts, check_timeouts};
 #[cfg(feature = "tls")]

@@ -9,6 +9,8 @@ pub mod host;
 mod idle;
 mod listener;
 mod port;
+mod prometheus;
+mod routes;
 mod run;
 mod settings;
 #[cfg(feature = "tls")]
@@ -18,3 +20,4 @@ pub use builder::{RunningServer, Server};
 pub use error::{BoxError, Error, ErrorKind, HandlerResult, Result};
 pub use handle::{ConnectionId, ServerHandle, Stats};
 pub use port::Port;
+pub use routes::RouteStats;

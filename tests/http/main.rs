@@ -5,6 +5,7 @@ mod browser;
 #[cfg(feature = "compression")]
 mod compression;
 mod curl;
+mod errors;
 mod failures;
 mod fields;
 mod framing;
@@ -12,10 +13,12 @@ mod framing;
 mod http2;
 mod lifecycle;
 mod limits;
+mod middleware;
 #[cfg(feature = "multipart")]
 mod multipart;
 mod process;
 mod responses;
+mod routing;
 #[cfg(feature = "static-files")]
 mod static_files;
 mod streaming;

@@ -48,6 +48,7 @@ fn child_server() {
                 "/work" => {
                     say(request.query().get("id").unwrap_or_default().into())?;
                     co::sleep(ms(5))?;
+                    return Ok(response.end("{}")?);
                 }
                 "/until-stop" => {
                     say("held".into())?;

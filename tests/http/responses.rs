@@ -129,7 +129,7 @@ fn without_end_the_reply_is_a_500_or_the_status_that_was_set() {
         }
         Ok(())
     });
-    assert_eq!(get(&server, "/").brief(), (500, ""));
+    assert_eq!(get(&server, "/").brief(), (500, "Internal Server Error\n"));
     assert_eq!(get(&server, "/status").brief(), (201, ""));
     assert_eq!(get(&server, "/stream").brief(), (200, "part"));
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use may_swoole::co;
-use may_swoole::http::{HandlerResult, Request, Response, RunningServer, Server, ServerHandle};
+use may_swoole::http::{HandlerResult, Request, Response, RunningServer, Server, ServerHandle, TestClient};
 
 /// Long enough for anything that is meant to succeed, however busy the machine.
 pub const AGES: Duration = Duration::from_secs(60);
@@ -15,9 +15,21 @@ pub const fn ms(millis: u64) -> Duration {
 }
 
 pub fn server() -> Server {
+    application().on_request(echo)
+}
+
+/// A server with no handler yet.
+pub fn application() -> Server {
     // A server derives its connection limit from this one as it is made.
     crate::process::raise_file_limit();
-    Server::new("127.0.0.1:0").workers(1).max_wait_time(AGES).on_request(echo)
+    Server::new("127.0.0.1:0").workers(1).max_wait_time(AGES)
+}
+
+/// The status and the text of the reply to `line`, such as `GET /`.
+pub fn ask(client: &TestClient, line: &str) -> (u16, String) {
+    let (method, target) = line.split_once(' ').unwrap();
+    let reply = client.request(method, target).send().unwrap();
+    (reply.status(), reply.text().into())
 }
 
 pub fn serve(handler: impl Fn(Request, Response) -> HandlerResult + Send + Sync + 'static) -> RunningServer {

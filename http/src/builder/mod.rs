@@ -2,7 +2,9 @@
 
 #[cfg(feature = "compression")]
 mod compression;
+mod in_memory;
 mod limits;
+mod routes;
 #[cfg(feature = "static-files")]
 mod static_files;
 #[cfg(feature = "websocket")]
@@ -13,9 +15,10 @@ use std::ops::Deref;
 use may_swoole_server::host::{Setup, Signals};
 use may_swoole_server::{self as server, Port};
 
+pub(crate) use self::in_memory::InMemory;
 use crate::connection::Http;
 use crate::settings::Settings;
-use crate::{HandlerResult, Request, Response, Result, ServerHandle};
+use crate::{Result, ServerHandle};
 
 /// An HTTP server that is being set up. Every callback runs in a coroutine, so it may suspend.
 ///
@@ -42,12 +45,6 @@ impl Server {
         }
     }
 
-    /// Handles each request, in a new coroutine. An error or a panic is logged, and is a 500 for that request alone.
-    pub fn on_request(mut self, handler: impl Fn(Request, Response) -> HandlerResult + Send + Sync + 'static) -> Self {
-        self.settings.handler = Box::new(handler);
-        self
-    }
-
     /// Serves HTTPS alone, with a certificate chain and its private key from PEM files that are read at the start.
     #[cfg(feature = "tls")]
     #[doc(alias = "ssl_cert_file", alias = "ssl_key_file")]
@@ -69,7 +66,7 @@ impl Server {
     }
 
     fn launch(mut self, signals: Signals) -> Result<RunningServer> {
-        let running = self.setup.take().unwrap_or_default().launch(self.into(), signals)?;
+        let running = self.setup.take().unwrap_or_default().launch(Port::from(self), signals)?;
         Ok(RunningServer { server: running.to(), running })
     }
 

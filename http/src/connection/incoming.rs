@@ -12,7 +12,7 @@ use hyper::body::{Body, Frame};
 use may_swoole_runtime::host::Throttle;
 use tokio::time::{Instant, timeout};
 
-use super::service::Refusal;
+use super::dispatch::Refusal;
 use super::state::State;
 use crate::budget::{Buffer, NoRoom, Size};
 use crate::request::check_fields;

@@ -1,11 +1,14 @@
 //! One client's connection: a task on its worker, which holds a coroutine only while a handler runs.
 
+mod dispatch;
+mod in_memory;
 mod incoming;
 mod outgoing;
 mod protocol;
 mod service;
 mod socket;
 mod state;
+mod tally;
 mod targets;
 
 use std::convert::Infallible;
@@ -24,9 +27,9 @@ use may_swoole_server::host::{Connection, Evictable};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep};
 
+pub(crate) use self::in_memory::answer_in_memory;
 use self::outgoing::Outgoing;
-pub(crate) use self::protocol::Http;
-use self::protocol::HttpWorker;
+pub(crate) use self::protocol::{Http, HttpWorker};
 use self::service::respond;
 use self::socket::Socket;
 use self::state::{Busy, State, Wait};

@@ -3,17 +3,25 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use may_swoole_server::host::{Connection, Counters, Protocol, Service, Worker};
+use may_swoole_server::host::{Connection, Counters, Protocol, Registry, RouteCounters, Service, Worker};
 use may_swoole_server::{Error, Result};
 use tokio::sync::Semaphore;
 
 use crate::ServerHandle;
 use crate::budget::Budget;
+use crate::request::{Proxies, Route};
+use crate::router::Application;
 use crate::settings::Settings;
+use crate::tower::Inner;
 
 /// One HTTP port, on all workers.
 pub(crate) struct Http {
     pub settings: Settings,
+    pub application: Application,
+    pub layers: Option<Inner>,
+    pub proxies: Arc<Proxies>,
+    /// What is wrong with the routes or the proxies, for `validate` to report.
+    mistake: Option<String>,
     /// Holds `max_concurrency` permits.
     pub admission: Option<Arc<Semaphore>>,
     pub budget: Arc<Budget>,
@@ -24,9 +32,15 @@ pub(crate) struct Http {
 }
 
 impl Http {
-    pub fn new(settings: Settings, has_server_settings: bool) -> Self {
+    pub fn new(mut settings: Settings, has_server_settings: bool) -> Self {
+        let application = Application::new(std::mem::take(&mut settings.plan));
+        let proxies = Proxies::new(&settings.trusted_proxies, settings.client_ip_header.as_deref());
         Self {
             budget: Arc::new(Budget::new(settings.body_memory())),
+            mistake: application.as_ref().err().or(proxies.as_ref().err()).cloned(),
+            application: application.unwrap_or_default(),
+            proxies: proxies.unwrap_or_default().into(),
+            layers: Inner::stack(std::mem::take(&mut settings.layers)),
             admission: settings.max_concurrency.map(semaphore),
             #[cfg(feature = "websocket")]
             websocket: Arc::new(crate::websocket::Endpoint {
@@ -37,6 +51,13 @@ impl Http {
             settings,
             has_server_settings,
         }
+    }
+
+    pub fn worker(self: Arc<Self>, Worker { id, server, counters }: Worker) -> Arc<HttpWorker> {
+        let queue = self.settings.worker_max_concurrency.map(semaphore);
+        let names = self.application.table.routes().iter().map(|Route { method, path }| (path.clone(), method.clone()));
+        let route_counters = server.protocol_state::<Registry>().register(names.collect());
+        Arc::new(HttpWorker { id, server: server.into(), counters, route_counters, port: self, queue })
     }
 }
 
@@ -53,6 +74,9 @@ impl Protocol for Http {
                  stop callbacks on the main server",
             ));
         }
+        if let Some(mistake) = &self.mistake {
+            return Err(Error::start(mistake));
+        }
         self.settings.validate()
     }
 
@@ -65,9 +89,8 @@ impl Protocol for Http {
         names
     }
 
-    fn service(self: Arc<Self>, Worker { id, server, counters }: Worker) -> Arc<dyn Service> {
-        let queue = self.settings.worker_max_concurrency.map(semaphore);
-        Arc::new(HttpWorker { id, server: server.into(), counters, port: self, queue })
+    fn service(self: Arc<Self>, worker: Worker) -> Arc<dyn Service> {
+        self.worker(worker)
     }
 }
 
@@ -77,6 +100,7 @@ pub(crate) struct HttpWorker {
     pub id: usize,
     pub server: ServerHandle,
     pub counters: Arc<Counters>,
+    pub route_counters: Arc<RouteCounters>,
     pub port: Arc<Http>,
     /// Holds `worker_max_concurrency` permits.
     pub queue: Option<Arc<Semaphore>>,

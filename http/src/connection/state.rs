@@ -50,6 +50,8 @@ impl State {
                 worker_id: worker.id,
                 remote_addr,
                 input_limits: worker.port.settings.input_limits,
+                routes: worker.port.application.table.clone(),
+                proxies: worker.port.proxies.clone(),
             }),
             worker,
             framing: Arc::default(),

@@ -7,28 +7,44 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::HeaderValue;
-use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use hyper::body::Body as HttpBody;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{mpsc, oneshot};
+
+use crate::BoxError;
 
 const FILE_CHUNK: u64 = 128 * 1024;
 const QUEUED_CHUNKS: usize = 8;
 
 pub(crate) type Reply = http::Response<Body>;
 
-/// A reply in the server's own words.
-pub(crate) fn text_reply(status: http::StatusCode, text: impl std::fmt::Display) -> Reply {
-    let mut reply = Reply::new(Body::Full(format!("{text}\n").into()));
-    *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    reply.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    reply
-}
-
 pub(crate) enum Body {
     Full(Bytes),
-    Stream { chunks: mpsc::Receiver<Bytes>, last: oneshot::Receiver<Bytes> },
+    Stream {
+        chunks: mpsc::Receiver<Bytes>,
+        last: oneshot::Receiver<Bytes>,
+    },
     File(Box<FileBody>),
+    /// What a tower layer has made of a body.
+    Foreign(Box<dyn ForeignBody>),
+}
+
+pub(crate) trait ForeignBody: Send {
+    fn remaining(&self) -> Option<u64>;
+
+    /// `None` at the end.
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>>;
+}
+
+impl<B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send> ForeignBody for Pin<Box<B>> {
+    fn remaining(&self) -> Option<u64> {
+        B::size_hint(self).exact()
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+        let frame = ready!(self.as_mut().poll_frame(cx));
+        Poll::Ready(frame.map(|frame| Ok(frame.map_err(io::Error::other)?.into_data().unwrap_or_default())))
+    }
 }
 
 /// The writing end of [`Body::Stream`]. Dropping it unfinished breaks the reply off, so that it never looks whole.
@@ -57,12 +73,17 @@ impl Body {
         Ok(Self::File(Box::new(FileBody { file: file.into(), remaining: length, buffer: Vec::new() })))
     }
 
+    pub fn foreign(body: impl HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Self {
+        Self::Foreign(Box::new(Box::pin(body)))
+    }
+
     /// How much is left, if that is known.
     pub fn remaining(&self) -> Option<u64> {
         match self {
             Self::Full(bytes) => Some(bytes.len() as u64),
             Self::Stream { .. } => None,
             Self::File(file) => Some(file.remaining),
+            Self::Foreign(body) => body.remaining(),
         }
     }
 
@@ -70,6 +91,10 @@ impl Body {
         match self {
             Self::Full(bytes) => Poll::Ready(Ok(std::mem::take(bytes))),
             Self::File(file) => file.poll_chunk(cx),
+            Self::Foreign(body) => Poll::Ready(ready!(body.poll_chunk(cx)).unwrap_or_else(|| {
+                *self = Self::EMPTY;
+                Ok(Bytes::new())
+            })),
             Self::Stream { chunks, last } => {
                 if let Some(chunk) = ready!(chunks.poll_recv(cx)) {
                     return Poll::Ready(Ok(chunk));

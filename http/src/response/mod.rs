@@ -5,7 +5,6 @@ pub(crate) mod body;
 pub(crate) mod compression;
 mod cookie;
 pub(crate) mod exchange;
-pub(crate) mod failure;
 #[cfg(feature = "static-files")]
 pub(crate) mod static_files;
 
@@ -17,14 +16,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, LOCATION, SET_COOKIE};
 use http::{HeaderName, HeaderValue, StatusCode};
-use may_swoole_runtime::{self as co, host};
-use parking_lot::Mutex;
+use may_swoole_runtime as co;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use tokio::sync::mpsc::error::TrySendError;
 
-use self::body::{Body, Reply, content_type_of, open_file};
+use self::body::{Body, content_type_of, open_file};
 pub use self::cookie::{Cookie, SameSite};
-use self::exchange::{Exchange, PendingReply, Stage, is_framing};
+use self::exchange::{Exchange, Stage, is_framing};
 use crate::{Error, ErrorKind, Result};
 
 const fn html() -> HeaderValue {
@@ -40,11 +39,13 @@ pub struct Response {
 }
 
 impl Response {
-    pub(crate) fn new() -> (Self, PendingReply) {
-        let mut exchange = Exchange::default();
-        exchange.holders = 1;
-        let exchange = Arc::new(Mutex::new(exchange));
-        (Self { exchange: exchange.clone() }, PendingReply(exchange))
+    /// The first holder of a new exchange.
+    pub(crate) fn new(exchange: Arc<Mutex<Exchange>>) -> Self {
+        Self { exchange }
+    }
+
+    pub(crate) fn exchange(&self) -> MutexGuard<'_, Exchange> {
+        self.exchange.lock()
     }
 
     /// Sets the status, from 200 to 999. The default is 200.
@@ -89,8 +90,8 @@ impl Response {
 
     /// Ends the reply with `body`, as HTML unless a `Content-Type` was set. After `write`, it is the last chunk.
     ///
-    /// The handler may go on; the reply leaves when it next waits or returns. This succeeds even if the client has
-    /// left, so `?` never skips the work that follows.
+    /// The handler may go on; the reply leaves when it next waits or returns, or else when its middleware has returned.
+    /// This succeeds even if the client has left, so `?` never skips the work that follows.
     pub fn end(&self, body: impl Into<Bytes>) -> Result<()> {
         let body = body.into();
         self.exchange.lock().end(body, const { html() })
@@ -100,7 +101,12 @@ impl Response {
     pub fn json<T: Serialize + ?Sized>(&self, value: &T) -> Result<()> {
         let body = serde_json::to_vec(value)
             .map_err(|error| Error::invalid_reply(format_args!("cannot encode the reply as JSON: {error}")))?;
-        self.exchange.lock().end(body.into(), const { HeaderValue::from_static("application/json") })
+        let mut exchange = self.exchange.lock();
+        if exchange.body.is_some() && exchange.ensure_open().is_ok() {
+            // Middleware is replacing a body, whose type must go with it.
+            exchange.headers.remove(CONTENT_TYPE);
+        }
+        exchange.end(body.into(), const { HeaderValue::from_static("application/json") })
     }
 
     /// Ends the reply with a redirect: 302, unless another 3xx status was set.
@@ -184,12 +190,31 @@ impl Response {
         match &self.exchange.lock().stage {
             Stage::Open => true,
             Stage::Streaming(writer) => !writer.chunks.is_closed(),
-            Stage::Ended => false,
+            Stage::Ended | Stage::Abandoned => false,
         }
     }
 
-    pub(crate) fn fail(&self, reply: Reply) {
-        self.exchange.lock().fail(reply);
+    /// Whether it is too late to change the status and the headers.
+    pub fn headers_sent(&self) -> bool {
+        self.exchange.lock().is_sent()
+    }
+
+    /// The status so far.
+    pub fn status_code(&self) -> u16 {
+        self.exchange.lock().status.unwrap_or_default().as_u16()
+    }
+
+    /// The first value of a header that is set and has not been sent, if it is UTF-8.
+    pub fn header_value(&self, name: &str) -> Option<String> {
+        String::from_utf8(self.exchange.lock().headers.get(name)?.as_bytes().into()).ok()
+    }
+
+    /// For middleware, the body with which the reply has ended. `None` for a file or a stream, and before the end.
+    pub fn body(&self) -> Option<Bytes> {
+        match &self.exchange.lock().body {
+            Some(Body::Full(body)) => Some(body.clone()),
+            _ => None,
+        }
     }
 }
 
@@ -215,14 +240,8 @@ impl Drop for Response {
         let mut exchange = self.exchange.lock();
         exchange.holders -= 1;
         exchange.holder_panicked |= std::thread::panicking();
-        if exchange.holders > 0 {
-            return;
-        }
-        if exchange.holder_panicked {
-            exchange.fail(failure::internal_error());
-        } else if exchange.abandon() {
-            drop(exchange);
-            host::warn(format_args!("a handler dropped its response without `end`, so the client got a 500"));
+        if exchange.holders == 0 {
+            exchange.abandon();
         }
     }
 }

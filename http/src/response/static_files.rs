@@ -15,7 +15,7 @@ use httpdate::HttpDate;
 use may_swoole_runtime::host;
 use may_swoole_server::{Error, Result};
 
-use super::body::{Body, Reply, content_type_of, open_file, text_reply};
+use super::body::{Body, Reply, content_type_of, open_file};
 
 #[derive(Default)]
 pub(crate) struct StaticFiles {
@@ -32,6 +32,8 @@ impl StaticFiles {
     }
 
     /// Looks on the worker's own thread: a cached lookup costs less than the trip to another.
+    ///
+    /// A reply with an error's status has no body: the error hook writes that.
     pub fn reply(&self, head: &Parts) -> Option<Reply> {
         let root = self.root.as_ref().filter(|_| matches!(head.method, Method::GET | Method::HEAD))?;
         let decoded = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8().ok()?;
@@ -48,7 +50,7 @@ impl StaticFiles {
                 // The handler would answer 404, which a cache may keep.
                 Err(error) => {
                     host::warn(format_args!("cannot open {path:?}: {error}"));
-                    Some(text_reply(StatusCode::SERVICE_UNAVAILABLE, "Service Unavailable"))
+                    http::Response::builder().status(StatusCode::SERVICE_UNAVAILABLE).body(Body::EMPTY).ok()
                 }
             }
         };
@@ -102,7 +104,7 @@ fn file_reply(head: &Parts, path: &Path, file: File, metadata: &Metadata) -> Opt
         None => date(IF_UNMODIFIED_SINCE).is_none_or(|since| modified <= since),
     };
     if !is_expected {
-        return Some(text_reply(StatusCode::PRECONDITION_FAILED, "Precondition Failed"));
+        return reply.status(StatusCode::PRECONDITION_FAILED).body(Body::EMPTY).ok();
     }
     let is_fresh = match listed_tags(request, IF_NONE_MATCH) {
         Some(mut tags) => tags.any(|tag| tag == b"*" || tag.strip_prefix(b"W/").unwrap_or(tag) == etag.as_bytes()),

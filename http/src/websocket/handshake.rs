@@ -13,8 +13,8 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 
 use super::{Config, Endpoint, Session};
 use crate::request::{Request, Source};
-use crate::response::body::{Body, Reply, text_reply};
-use crate::response::failure::failure_reply;
+use crate::response::body::{Body, Reply};
+use crate::{BoxError, Error};
 
 pub(crate) fn is_handshake(head: &Parts, config: &Config) -> bool {
     config.enabled
@@ -26,14 +26,15 @@ pub(crate) async fn handshake(
     head: Parts,
     source: Arc<Source>,
     endpoint: Arc<Endpoint>,
-) -> (Reply, Option<Box<Session>>) {
+) -> (Result<Reply, (Request, BoxError)>, Option<Box<Session>>) {
     let mut request = http::Request::from_parts(head, ());
     let mut reply = match create_response_with_body(&request, || Body::EMPTY) {
         Ok(reply) => reply,
         Err(error) => {
-            let mut reply = text_reply(StatusCode::BAD_REQUEST, error);
+            let mut reply = Reply::new(Body::Full(format!("{error}\n").into()));
+            *reply.status_mut() = StatusCode::BAD_REQUEST;
             reply.headers_mut().insert(SEC_WEBSOCKET_VERSION, HeaderValue::from(13));
-            return (reply, None);
+            return (Ok(reply), None);
         }
     };
     let upgrade = hyper::upgrade::on(&mut request);
@@ -44,17 +45,18 @@ pub(crate) async fn handshake(
 
     let (report, verdict) = oneshot::channel();
     let on_handshake = endpoint.config.handshake.clone();
+    let asked = request.clone();
     _ = host::go_root(move || {
         let allowed = catch(|| on_handshake(&request));
         _ = report.send((allowed, request));
     });
     let refusal = match verdict.await {
-        Ok((Ok(true), request)) => return (reply, Some(Box::new(Session { upgrade, request, endpoint }))),
-        Ok((Ok(false), _)) => text_reply(StatusCode::FORBIDDEN, "Forbidden"),
-        Ok((Err(error), _)) => failure_reply("on_handshake", &error),
-        Err(_) => text_reply(StatusCode::SERVICE_UNAVAILABLE, "the server is busy"),
+        Ok((Ok(true), request)) => return (Ok(reply), Some(Box::new(Session { upgrade, request, endpoint }))),
+        Ok((Ok(false), _)) => Error::with_status(403, "Forbidden").into(),
+        Ok((Err(error), _)) => error,
+        Err(_) => Error::with_status(503, "the server is busy").into(),
     };
-    (refusal, None)
+    (Err((asked, refusal)), None)
 }
 
 fn choose_protocol(request: &Request, spoken: &[String]) -> Option<HeaderValue> {
