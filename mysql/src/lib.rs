@@ -18,11 +18,13 @@ mod transaction;
 mod url;
 mod wire;
 
-pub use conn::{Conn, Rows};
+pub use conn::{Conn, Page, Rows};
 pub use may_swoole_pool::Isolation;
 use may_swoole_pool::{BoxError, Error, ErrorKind, Result};
-pub use may_swoole_pool_macros::FromRow;
+pub use may_swoole_pool_macros::{FromRow, Params};
 pub use mysql_common::Value;
 pub use params::{IntoParam, Param, Params};
 pub use pool::{Builder, Pool, Scope, ServerStats, Stats};
 pub use row::{Cell, ColumnKey, FromRow, FromValue, Row, RowError, Stringified, json_encode};
+#[cfg(feature = "sea-query")]
+pub use sea_query;

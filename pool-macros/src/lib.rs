@@ -2,6 +2,7 @@
 
 mod errors;
 mod from_row;
+mod params;
 mod with_conn;
 
 use proc_macro::TokenStream;
@@ -32,4 +33,13 @@ pub fn with_conn(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(FromRow, attributes(row))]
 pub fn derive_from_row(item: TokenStream) -> TokenStream {
     from_row::expand(&syn::parse_macro_input!(item)).into()
+}
+
+/// Makes a struct, or a reference to it, serve as named parameters: each field is the `:name` of its own name.
+///
+/// `#[param(rename = "name")]` on a field gives it another, and `#[param(skip)]` leaves it out.
+/// `may_swoole::guide::sql` has examples.
+#[proc_macro_derive(Params, attributes(param))]
+pub fn derive_params(item: TokenStream) -> TokenStream {
+    params::expand(&syn::parse_macro_input!(item)).into()
 }

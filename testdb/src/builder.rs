@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
+use crate::certificate::Version;
+
 /// Options for a [`TestDb`](crate::TestDb).
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Builder {
     pub(crate) server: Option<PathBuf>,
     pub(crate) args: Vec<String>,
-    pub(crate) tls: bool,
+    pub(crate) tls: Option<Version>,
 }
 
 impl Builder {
@@ -24,7 +26,13 @@ impl Builder {
 
     /// Offers TLS, with a certificate for the name `localhost` alone that [`ca_file`](crate::TestDb::ca_file) signs.
     pub fn tls(mut self) -> Self {
-        self.tls = true;
+        self.tls = Some(Version::V3);
+        self
+    }
+
+    /// Offers TLS with an X.509 v1 certificate, as many older servers do. No client can verify it.
+    pub fn tls_v1(mut self) -> Self {
+        self.tls = Some(Version::V1);
         self
     }
 

@@ -72,8 +72,8 @@ impl TestDb {
         let flavor = Flavor::find(options.server)?;
         let sandbox = Sandbox::new()?;
         let mut args = flavor.server_args(sandbox.folder());
-        if options.tls {
-            args.extend(certificate::issue(sandbox.folder())?);
+        if let Some(version) = options.tls {
+            args.extend(certificate::issue(sandbox.folder(), version)?);
         }
         args.extend(options.args);
         let mut db = Self { process: Mutex::new(None), sandbox, flavor, args, port: 0 };

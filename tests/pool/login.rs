@@ -138,3 +138,44 @@ fn rotated_credentials_fail_no_request() {
     });
     assert_eq!(users[0], "blue");
 }
+
+#[test]
+fn an_unknown_user_is_denied_whichever_plugin_the_server_picks_for_it() {
+    let db = Db::new();
+    for number in 0..12 {
+        let error = user_of(&format!("mysql://mistyped{number}:pw@127.0.0.1:{}", db.server.port())).unwrap_err();
+        assert!(matches!(error.code(), Some(1045 | 1698)), "{error}");
+    }
+    if db.server.is_mariadb() {
+        return;
+    }
+    db.run("CREATE USER old IDENTIFIED WITH sha256_password BY 'pw'; CREATE USER bare IDENTIFIED WITH sha256_password");
+    let address = format!("localhost:{}", db.server.port());
+    let socket = format!("?socket={}", db.server.socket().display());
+    for options in ["", &socket].into_iter().chain(cfg!(feature = "mysql-tls").then_some("?ssl-mode=REQUIRED")) {
+        assert_eq!(user_of(&format!("mysql://old:pw@{address}{options}")).unwrap(), "old");
+        assert_eq!(user_of(&format!("mysql://bare@{address}{options}")).unwrap(), "bare");
+        assert_eq!(user_of(&format!("mysql://old:wrong@{address}{options}")).unwrap_err().code(), Some(1045));
+    }
+}
+
+#[cfg(feature = "mysql-tls")]
+pub fn is_encrypted(url: &str) -> bool {
+    let conn = patient(url).build().unwrap().acquire().unwrap();
+    !value::<(String, String)>(&conn, "SHOW STATUS LIKE 'Ssl_cipher'").1.is_empty()
+}
+
+#[cfg(feature = "mysql-tls")]
+#[test]
+fn tls_is_preferred_to_a_remote_server() {
+    // A host counts as remote by its name, and this is another one for the loopback address.
+    let remote = |url: &str| url.replace("127.0.0.1", "127.1");
+    let db = Db::new();
+    assert!(is_encrypted(&remote(&db.url)) && is_encrypted(&format!("{}?ssl-mode=PREFERRED", db.url)));
+    assert!(!is_encrypted(&db.url) && !is_encrypted(&format!("{}?ssl-mode=DISABLED", remote(&db.url))));
+
+    let (relay, _) = db.relayed();
+    let handshake = relay.inject(may_swoole_testdb::Fault::drop_reply([0x16, 3, 1]));
+    assert!(!is_encrypted(&remote(&relay.url(&db.url))) && handshake.is_triggered());
+    assert!(!is_encrypted(&remote(&Db::alone().url)), "that server offers no TLS");
+}

@@ -1,5 +1,7 @@
 //! The pool through its public API, on a real server: MariaDB, or the one that `MAY_SWOOLE_TESTDB_SERVER` names.
 
+mod batches;
+mod built_sql;
 mod cancellation;
 mod clean;
 mod failover;
@@ -10,10 +12,12 @@ mod health;
 mod login;
 mod retries;
 mod rewriter;
+mod servers;
 mod shared_reads;
 mod statements;
 mod stats;
 mod support;
 mod transactions;
 mod types;
+mod values;
 mod waiting;

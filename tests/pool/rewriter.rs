@@ -1,4 +1,4 @@
-//! A relay that spoils one of the pool's own statements, so that a real server rejects it.
+//! A relay that changes one of the pool's own statements, so that a real server rejects it or answers as another would.
 
 use std::{
     io::{self, Read, Write},
@@ -9,7 +9,13 @@ use std::{
 
 use crate::support::Db;
 
-type Replacement = Arc<Mutex<Option<(&'static str, &'static str)>>>;
+#[derive(PartialEq)]
+enum Times {
+    Once,
+    Always,
+}
+
+type Replacement = Arc<Mutex<Option<(&'static str, &'static str, Times)>>>;
 
 pub struct Rewriter {
     pub url: String,
@@ -35,16 +41,21 @@ impl Rewriter {
     }
 
     pub fn replace_once(&self, text: &'static str, with_as_long: &'static str) {
-        *self.replacement.lock().unwrap() = Some((text, with_as_long));
+        *self.replacement.lock().unwrap() = Some((text, with_as_long, Times::Once));
+    }
+
+    pub fn replace_always(&self, text: &'static str, with_as_long: &'static str) {
+        *self.replacement.lock().unwrap() = Some((text, with_as_long, Times::Always));
     }
 }
 
 fn forward(mut client: TcpStream, mut server: TcpStream, pending: &Replacement) -> io::Result<()> {
     let mut buffer = [0; 65536];
     while let Ok(length @ 1..) = client.read(&mut buffer) {
-        pending.lock().unwrap().take_if(|(text, replacement)| {
+        pending.lock().unwrap().take_if(|(text, replacement, times)| {
             let place = buffer[..length].windows(text.len()).position(|window| window == text.as_bytes());
             place.inspect(|place| buffer[*place..][..text.len()].copy_from_slice(replacement.as_bytes())).is_some()
+                && *times == Times::Once
         });
         server.write_all(&buffer[..length])?;
     }

@@ -6,8 +6,8 @@ use mysql::prelude::Queryable;
 use crate::support::*;
 
 /// A column type, and values for it as SQL.
-const KINDS: &[(&str, &[&str])] = &[
-    ("TINYINT", &["-128", "127"]),
+pub const KINDS: &[(&str, &[&str])] = &[
+    ("TINYINT", &["-128", "127", "2"]),
     ("TINYINT UNSIGNED", &["255"]),
     ("SMALLINT", &["-32768"]),
     ("SMALLINT UNSIGNED", &["65535"]),
@@ -18,8 +18,9 @@ const KINDS: &[(&str, &[&str])] = &[
     ("BIGINT", &["-9223372036854775808"]),
     ("BIGINT UNSIGNED", &["18446744073709551615", "7"]),
     ("DECIMAL(30,10)", &["-12345678901234567890.0123456789"]),
-    ("FLOAT", &["0.1", "1e20"]),
+    ("FLOAT", &["0.1", "1e20", "19.99", "1234567"]),
     ("DOUBLE", &["0.30000000000000004", "-1e308"]),
+    ("DOUBLE(9,2)", &["3.6", "4"]),
     ("BIT(12)", &["b'101000000001'"]),
     ("YEAR", &["2024", "0"]),
     ("DATE", &["'2024-02-29'", "'0000-00-00'"]),
@@ -40,9 +41,8 @@ const KINDS: &[(&str, &[&str])] = &[
     ("GEOMETRY", &["ST_GeomFromText('POINT(1 2)')"]),
 ];
 
-#[test]
-fn values_equal_those_of_the_mysql_crate_through_both_protocols() {
-    let db = Db::new();
+/// Makes the table `kinds`, with a column for each of [`KINDS`].
+pub fn create_kinds(db: &Db) {
     let mut oracle = db.admin();
     let columns: Vec<_> = KINDS.iter().enumerate().map(|(place, (kind, _))| format!("c{place} {kind}")).collect();
     oracle.query_drop(format!("SET sql_mode = ''; CREATE TABLE kinds ({})", columns.join(","))).unwrap();
@@ -50,6 +50,13 @@ fn values_equal_those_of_the_mysql_crate_through_both_protocols() {
         let values: Vec<_> = KINDS.iter().map(|(_, values)| *values.get(row).unwrap_or(&"NULL")).collect();
         oracle.query_drop(format!("INSERT INTO kinds VALUES ({})", values.join(","))).unwrap();
     }
+}
+
+#[test]
+fn values_equal_those_of_the_mysql_crate_through_both_protocols() {
+    let db = Db::new();
+    let mut oracle = db.admin();
+    create_kinds(&db);
     let theirs = |rows: Vec<mysql::Row>| rows.into_iter().map(values_of).collect::<Vec<_>>();
     let ours = |rows: Vec<Row>| -> Vec<Vec<Value>> {
         rows.iter().map(|row| (0..KINDS.len()).map(|place| row.get(place).unwrap()).collect()).collect()

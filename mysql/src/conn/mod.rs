@@ -1,9 +1,12 @@
 //! The handle on which users run statements.
 
 mod batch;
+#[cfg(feature = "sea-query")]
+mod built;
 mod commit;
 mod failure;
 mod leftovers;
+mod page;
 mod rows;
 mod shape;
 mod state;
@@ -19,6 +22,7 @@ use std::{
 
 use may_swoole_pool::driver::{self, Borrower};
 use may_swoole_runtime as co;
+pub use page::Page;
 pub use rows::Rows;
 use shape::{Collected, all_sets, first_row};
 use state::State;

@@ -24,6 +24,13 @@ pub(crate) enum Argument {
 }
 
 impl Argument {
+    pub fn check_count(given: &[Self], wanted: usize) -> Result<(), String> {
+        match given.len() {
+            given if given == wanted => Ok(()),
+            given => Err(format!("the statement takes {wanted} parameters, but {given} were given")),
+        }
+    }
+
     pub fn column_type(&self) -> ColumnType {
         match self {
             Self::Null | Self::List(_) => MYSQL_TYPE_NULL,

@@ -1,6 +1,8 @@
 //! The parameters of a statement: Rust values, their placeholders, and their form as SQL literals.
 
 mod argument;
+#[cfg(feature = "sea-query")]
+mod built;
 mod convert;
 mod literal;
 mod param;
@@ -9,6 +11,8 @@ mod set;
 mod tests;
 
 pub(crate) use argument::Argument;
+#[cfg(feature = "sea-query")]
+pub(crate) use built::from_built;
 pub(crate) use literal::{Quoting, inline, inlined_len};
 pub use param::{IntoParam, Param};
 pub use set::Params;

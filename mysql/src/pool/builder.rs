@@ -10,7 +10,8 @@ use crate::{
     BoxError, Error, ErrorKind, Result,
     manager::{MysqlManager, Options, Server, is_passing},
     servers::Servers,
-    sql, url,
+    sql,
+    url::{self, Tuning},
 };
 
 /// The settings of a [`Pool`]; from [`Pool::builder`]. `Duration::MAX` lifts a time limit.
@@ -34,7 +35,13 @@ impl Builder {
             init: Vec::new(),
             credentials: None,
         };
-        Self { url: url.to_owned(), replica_urls: Vec::new(), settings: Settings::default(), options }
+        let mut builder =
+            Self { url: url.to_owned(), replica_urls: Vec::new(), settings: Settings::default(), options };
+        // Applied first, so that the setters win. A wrong URL is reported by `build`.
+        if let Ok(target) = url::parse(url) {
+            tune(&target.tuning, &mut builder.settings, &mut builder.options);
+        }
+        builder
     }
 
     forward_settings!();
@@ -128,9 +135,13 @@ impl Builder {
         }
         // Rows in a temporary table that the set-up made would pass unseen from one borrower to the next.
         self.options.always_reset |= self.options.init.iter().any(|sql| sql::is_about_temporary_table(sql));
-        let start = |url: &str, settings, is_replica| {
+        let start = |url: &str, mut settings, is_replica| {
             let target = url::parse(url).map_err(|problem| Error::new(ErrorKind::Config, problem))?;
-            MysqlManager::start(target, self.options.clone(), settings, is_replica)
+            let mut options = self.options.clone();
+            if is_replica {
+                tune(&target.tuning, &mut settings, &mut options);
+            }
+            MysqlManager::start(target, options, settings, is_replica)
         };
         // Nothing is sent to a replica that is down, so only the wish for a spare connection finds it again.
         let replica_settings = self.settings.min_idle(self.settings.min_idle.max(1));
@@ -138,6 +149,15 @@ impl Builder {
         let replicas = self.replica_urls.iter().map(|url| start(url, replica_settings, true));
         Ok(Pool(Arc::new(Servers::new(primary, replicas.collect::<Result<_>>()?))))
     }
+}
+
+fn tune(tuning: &Tuning, settings: &mut Settings, options: &mut Options) {
+    settings.max_size = tuning.max_size.unwrap_or(settings.max_size);
+    settings.acquire_timeout = tuning.acquire_timeout.unwrap_or(settings.acquire_timeout);
+    settings.connect_timeout = tuning.connect_timeout.unwrap_or(settings.connect_timeout);
+    options.query_timeout = tuning.query_timeout.unwrap_or(options.query_timeout);
+    options.emulate_prepares = tuning.emulate_prepares.unwrap_or(options.emulate_prepares);
+    options.init.extend(tuning.time_zone.iter().map(|zone| format!("SET time_zone = '{zone}'")));
 }
 
 fn warm_up(server: &Server) -> Result<()> {

@@ -70,7 +70,7 @@ impl Session {
             return self.check_text(request);
         }
         let wanted = self.wire.parameter_count(request.key).ok_or_else(|| usage("the statement is not prepared"))?;
-        check_count(wanted, &request.values)
+        Argument::check_count(&request.values, wanted).map_err(usage)
     }
 
     fn check_text(&self, request: &Request) -> Result<()> {
@@ -82,7 +82,7 @@ impl Session {
                  a placeholder, under this session's sql_mode and character set",
             ));
         }
-        request.runs().try_for_each(|values| check_count(placeholders.len(), values))?;
+        request.runs().try_for_each(|values| Argument::check_count(values, placeholders.len())).map_err(usage)?;
         self.check_size(request.text_bytes())
     }
 
@@ -128,13 +128,6 @@ fn is_only_unpreparable(error: &Error) -> bool {
         // A syntax error at a placeholder. Any other would come again, and then quote the values in its message.
         Some(1064) => error.to_string().contains(" '?"),
         _ => false,
-    }
-}
-
-fn check_count(wanted: usize, values: &[Argument]) -> Result<()> {
-    match values.len() {
-        given if given == wanted => Ok(()),
-        given => Err(usage(format!("the statement takes {wanted} parameters, but {given} were given"))),
     }
 }
 

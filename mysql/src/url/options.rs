@@ -1,68 +1,19 @@
 //! What the options mean, whichever notation gave them.
 
-use std::{collections::HashMap, net::Ipv6Addr};
+use std::{collections::BTreeMap, net::Ipv6Addr, time::Duration};
 
-use super::target::{Address, Target, TlsMode};
+use super::{
+    keys::{Key, plain},
+    target::{Address, Target, Tuning},
+};
 
 const DEFAULT_PORT: u16 = 3306;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Key {
-    Host,
-    Port,
-    Database,
-    User,
-    Password,
-    Socket,
-    Charset,
-    Collation,
-    Ssl,
-    SslMode,
-    SslCa,
-}
-
-impl Key {
-    pub fn named(name: &str) -> Option<Key> {
-        Some(match plain(name).as_str() {
-            "host" => Key::Host,
-            "port" => Key::Port,
-            "dbname" | "database" => Key::Database,
-            "user" | "username" => Key::User,
-            "password" => Key::Password,
-            "socket" | "unixsocket" => Key::Socket,
-            "charset" => Key::Charset,
-            "collation" => Key::Collation,
-            "ssl" | "tls" => Key::Ssl,
-            "sslmode" => Key::SslMode,
-            "sslca" => Key::SslCa,
-            _ => return None,
-        })
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Key::Host => "host",
-            Key::Port => "port",
-            Key::Database => "dbname",
-            Key::User => "user",
-            Key::Password => "password",
-            Key::Socket => "socket",
-            Key::Charset => "charset",
-            Key::Collation => "collation",
-            Key::Ssl => "ssl",
-            Key::SslMode => "ssl-mode",
-            Key::SslCa => "ssl-ca",
-        }
-    }
-}
-
-/// Makes `ssl-mode`, `ssl_mode` and `sslMode` the same.
-fn plain(word: &str) -> String {
-    word.replace(['-', '_'], "").to_ascii_lowercase()
-}
-
 #[derive(Default)]
-pub(super) struct Options(HashMap<Key, String>);
+pub(super) struct Options {
+    values: BTreeMap<Key, String>,
+    pub is_for_mariadb: bool,
+}
 
 impl Options {
     /// An empty value counts as none.
@@ -70,27 +21,42 @@ impl Options {
         if value.contains('\0') {
             return Err(format!("`{}` holds a NUL character", key.name()));
         }
-        if !value.is_empty() && self.0.insert(key, value).is_some() {
+        if !value.is_empty() && key != Key::Ignored && self.values.insert(key, value).is_some() {
             return Err(format!("`{}` is given twice", key.name()));
         }
         Ok(())
     }
 
-    fn get(&self, key: Key) -> Option<&str> {
-        self.0.get(&key).map(String::as_str)
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &str)> {
+        self.values.iter().map(|(key, value)| (*key, value.as_str()))
+    }
+
+    /// The value of an option that is given, and is on or off.
+    pub fn switch(&self, key: Key) -> Result<bool, String> {
+        match self.get(key).map(plain).as_deref() {
+            Some("true" | "1" | "on" | "yes") => Ok(true),
+            Some("false" | "0" | "off" | "no") => Ok(false),
+            _ => Err(format!("`{}` must be `true` or `false`", key.name())),
+        }
+    }
+
+    pub fn get(&self, key: Key) -> Option<&str> {
+        self.values.get(&key).map(String::as_str)
     }
 
     pub fn into_target(mut self) -> Result<Target, String> {
+        self.check_switches()?;
         let (charset, collation) = self.charset_and_collation()?;
         Ok(Target {
             addresses: self.addresses()?,
             tls: self.tls()?,
+            tuning: self.tuning()?,
             charset,
             collation,
-            user: self.0.remove(&Key::User).unwrap_or_default(),
-            password: self.0.remove(&Key::Password).unwrap_or_default(),
-            database: self.0.remove(&Key::Database),
-            ca_file: self.0.remove(&Key::SslCa).map(Into::into),
+            user: self.values.remove(&Key::User).unwrap_or_default(),
+            password: self.values.remove(&Key::Password).unwrap_or_default(),
+            database: self.values.remove(&Key::Database),
+            ca_file: self.values.remove(&Key::SslCa).map(Into::into),
         })
     }
 
@@ -100,40 +66,59 @@ impl Options {
         let addresses = hosts.map(|host| address(host.trim(), default_port)).collect::<Result<Vec<_>, _>>()?;
         match (self.get(Key::Socket), addresses.as_slice()) {
             (None, _) => Ok(addresses),
-            (Some(path), [Address::Tcp { host, .. }]) if matches!(host.as_str(), "localhost" | "127.0.0.1" | "::1") => {
+            (Some(path), [host @ Address::Tcp { .. }]) if host.is_this_machine() => {
                 Ok(vec![Address::Unix(path.into())])
             }
             (Some(_), _) => Err("both a socket and a host other than localhost are given; keep one".into()),
         }
     }
 
-    fn tls(&self) -> Result<TlsMode, String> {
-        let has_ca = self.get(Key::SslCa).is_some();
-        let is_wanted = match self.get(Key::Ssl).map(plain).as_deref() {
-            None => None,
-            Some("true" | "1" | "on" | "yes") => Some(true),
-            Some("false" | "0" | "off" | "no") => Some(false),
-            Some(_) => return Err("`ssl` must be `true` or `false`; use `ssl-mode` for anything else".into()),
+    fn tuning(&self) -> Result<Tuning, String> {
+        let number = |key: Key| {
+            let number = self.get(key).map(str::parse::<u32>).transpose();
+            number.map_err(|_| format!("`{}` must be a whole number", key.name()))
         };
-        let mode = match self.get(Key::SslMode).map(plain).as_deref() {
-            None if is_wanted.unwrap_or(has_ca) => TlsMode::VerifyIdentity,
-            None | Some("disabled" | "disable") => TlsMode::Disabled,
-            Some("required" | "require") if has_ca => TlsMode::VerifyCa,
-            Some("required" | "require") => TlsMode::Required,
-            Some("verifyca") => TlsMode::VerifyCa,
-            Some("verifyidentity" | "verifyfull") => TlsMode::VerifyIdentity,
-            Some(_) => return Err("`ssl-mode` must be DISABLED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY".into()),
+        let limit = |key, unit: Duration| {
+            number(key).map(|count| count.map(|count| if count == 0 { Duration::MAX } else { unit * count }))
         };
-        let is_on = mode != TlsMode::Disabled;
-        if is_wanted.is_some_and(|wanted| wanted != is_on) || (has_ca && !is_on) {
-            return Err("`ssl`, `ssl-mode` and `ssl-ca` disagree on whether to use TLS".into());
-        }
-        Ok(mode)
+        let (second, milli) = (Duration::from_secs(1), Duration::from_millis(1));
+        let time_zone = match self.get(Key::TimeZone) {
+            None | Some("local" | "auto") => None,
+            // Servers know the name only if their time zone tables are loaded.
+            Some("Z" | "UTC") => Some("+00:00"),
+            Some(zone) if zone.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-:/_".contains(&byte)) => {
+                Some(zone)
+            }
+            Some(_) => return Err("`timezone` must be an offset such as +08:00, or a zone's name".into()),
+        };
+        Ok(Tuning {
+            max_size: number(Key::MaxSize)?.map(|size| size as usize),
+            acquire_timeout: limit(Key::AcquireSeconds, second)?,
+            connect_timeout: limit(Key::ConnectSeconds, second)?.or(limit(Key::ConnectMillis, milli)?),
+            query_timeout: limit(Key::QuerySeconds, second)?.or(limit(Key::QueryMillis, milli)?),
+            emulate_prepares: self.get(Key::Emulate).map(|_| self.switch(Key::Emulate)).transpose()?,
+            time_zone: time_zone.map(str::to_owned),
+        })
+    }
+
+    fn check_switches(&self) -> Result<(), String> {
+        self.values.keys().try_for_each(|&key| match key {
+            Key::MustBeOff(what) if self.switch(key)? => {
+                Err(format!("`{}` asks for {what}, which is not supported", key.name()))
+            }
+            Key::MustBeOn(what) if !self.switch(key)? => {
+                Err(format!("`{}` turns off {what}, which is not supported", key.name()))
+            }
+            _ => Ok(()),
+        })
     }
 
     fn charset_and_collation(&self) -> Result<(Option<String>, Option<String>), String> {
         let is_utf8 = |name: &str| matches!(name, "utf8mb4" | "utf8mb3" | "utf8");
-        let charset = self.get(Key::Charset).map(plain);
+        // Go's driver takes a list to try in turn. "UTF-8" means all of Unicode.
+        let charset = self.get(Key::Charset).and_then(|names| names.split(',').next());
+        let charset =
+            charset.map(|name| if name.eq_ignore_ascii_case("utf-8") { "utf8mb4".into() } else { plain(name) });
         if charset.as_deref().is_some_and(|name| !is_utf8(name)) {
             return Err("`charset` must be utf8mb4, utf8mb3 or utf8, since SQL and results are Rust strings; \
                 the server converts to and from the character sets of its tables"
@@ -152,6 +137,8 @@ impl Options {
 }
 
 fn address(text: &str, default_port: u16) -> Result<Address, String> {
+    // Go's driver writes `tcp(host:port)`.
+    let text = text.strip_prefix("tcp(").and_then(|inside| inside.strip_suffix(')')).unwrap_or(text);
     if text.starts_with('/') {
         return Ok(Address::Unix(text.into()));
     }

@@ -3,7 +3,8 @@
 use percent_encoding::percent_decode_str;
 
 use super::{
-    options::{Key, Options},
+    keys::{Key, plain},
+    options::Options,
     target::Target,
 };
 
@@ -15,12 +16,21 @@ pub(crate) fn parse(text: &str) -> Result<Target, String> {
     if text.is_empty() {
         return Err("the database URL is empty".into());
     }
-    let rest = text
-        .split_once(':')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("mysql") || scheme.eq_ignore_ascii_case("mariadb"))
-        .ok_or("the database URL must start with `mysql://`, `mariadb://` or PDO's `mysql:host=`")?
-        .1;
-    rest.strip_prefix("//").map_or_else(|| data_source_name(rest), url)?.into_target()
+    let text =
+        text.split_at_checked(5).filter(|(start, _)| start.eq_ignore_ascii_case("jdbc:")).map_or(text, |cut| cut.1);
+    let (scheme, rest) = text.split_once(':').unwrap_or_default();
+    // SQLAlchemy adds its driver after a plus.
+    let scheme = scheme.split('+').next().map(plain).unwrap_or_default();
+    if !["mysql", "mariadb", "mysql2", "mysqli", "pdomysql"].contains(&scheme.as_str()) {
+        return Err("the database URL must start with `mysql://`, `mariadb://` or PDO's `mysql:host=`".into());
+    }
+    if rest.starts_with("loadbalance:") || rest.starts_with("replication:") {
+        return Err("JDBC's `loadbalance` and `replication` are not supported: list the hosts, or use `replica`".into());
+    }
+    let rest = ["sequential:", "failover:"].iter().find_map(|mode| rest.strip_prefix(mode)).unwrap_or(rest);
+    let mut options = rest.strip_prefix("//").map_or_else(|| data_source_name(rest), url)?;
+    options.is_for_mariadb = scheme == "mariadb";
+    options.into_target()
 }
 
 fn url(text: &str) -> Result<Options, String> {
@@ -56,7 +66,9 @@ fn url(text: &str) -> Result<Options, String> {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         let key = key(name, value, may_be_password, "write a `&` or `?` in a password as `%26` or `%3F`")?;
         may_be_password |= key == Key::Password;
-        options.set(key, decode(value))?;
+        // Java gives "utf8" its own meaning, which is the server's utf8mb4.
+        let is_java_utf8 = name == "characterEncoding" && plain(value) == "utf8";
+        options.set(key, if is_java_utf8 { "utf8mb4".into() } else { decode(value) })?;
     }
     Ok(options)
 }
@@ -101,12 +113,12 @@ fn data_source_name(mut text: &str) -> Result<Options, String> {
 }
 
 fn key(name: &str, value: &str, may_be_password: bool, password_hint: &str) -> Result<Key, String> {
-    const SUPPORTED: &str = "the options are host, port, dbname, user, password, socket, charset, collation, \
+    const SUPPORTED: &str = "the main options are host, port, dbname, user, password, socket, charset, collation, \
         ssl, ssl-mode and ssl-ca";
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     match Key::named(name) {
         // An empty value elsewhere is an unset variable, but here it would quietly turn encryption off.
-        Some(key @ (Key::Ssl | Key::SslMode | Key::SslCa)) if value.is_empty() => {
+        Some(key) if key.is_about_tls() && value.is_empty() => {
             Err(format!("the option `{}` needs a value", key.name()))
         }
         Some(key) => Ok(key),

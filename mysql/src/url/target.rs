@@ -1,6 +1,8 @@
 //! The result of parsing.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, path::PathBuf, time::Duration};
+
+use super::TlsMode;
 
 /// Where and how to connect. It has no `Debug`, so that the password cannot print.
 #[derive(Clone)]
@@ -18,6 +20,19 @@ pub(crate) struct Target {
     pub tls: TlsMode,
     #[cfg_attr(not(any(feature = "tls", test)), expect(dead_code, reason = "only TLS reads it"))]
     pub ca_file: Option<PathBuf>,
+    pub tuning: Tuning,
+}
+
+/// The builder's settings that a URL has given.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tuning {
+    pub max_size: Option<usize>,
+    pub acquire_timeout: Option<Duration>,
+    pub connect_timeout: Option<Duration>,
+    pub query_timeout: Option<Duration>,
+    pub emulate_prepares: Option<bool>,
+    /// An offset or a name, with no character that needs quoting.
+    pub time_zone: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +45,15 @@ pub(crate) enum Address {
     Unix(PathBuf),
 }
 
+impl Address {
+    pub fn is_this_machine(&self) -> bool {
+        match self {
+            Address::Tcp { host, .. } => matches!(host.as_str(), "localhost" | "127.0.0.1" | "::1"),
+            Address::Unix(_) => true,
+        }
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -38,16 +62,4 @@ impl fmt::Display for Address {
             Address::Unix(path) => path.display().fmt(f),
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum TlsMode {
-    #[default]
-    Disabled,
-    /// Encrypt, but accept any certificate.
-    Required,
-    /// Check the certificate's chain, but not its name.
-    VerifyCa,
-    /// Check the certificate's chain and name.
-    VerifyIdentity,
 }

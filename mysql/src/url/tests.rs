@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Target, TlsMode, parse};
+use super::{Target, TlsMode, Tuning, parse};
 
 fn target(text: &str) -> Target {
     parse(text).unwrap_or_else(|error| panic!("{text}: {error}"))
@@ -29,9 +31,47 @@ fn both_notations_are_read_as_typed() {
 }
 
 #[test]
+fn what_frameworks_and_providers_write_is_read() {
+    for text in [
+        "mysql://app:pw@db:3306/shop?serverVersion=8.0.32&charset=utf8mb4",
+        "pdo-mysql://app:pw@db/shop?serverVersion=mariadb-10.11.2",
+        "mysql2://app:pw@db/shop?reconnect=true&encoding=utf8mb4",
+        "mysql+pymysql://app:pw@db/shop?charset=utf8mb4&local_infile=0",
+        "mysql://app:pw@tcp(db:3306)/shop?charset=utf8mb4,utf8&parseTime=True&loc=Local",
+        "jdbc:mysql://db:3306/shop?user=app&password=pw&useUnicode=true&characterEncoding=utf8&useSSL=false\
+         &serverTimezone=Asia/Shanghai&allowPublicKeyRetrieval=true&zeroDateTimeBehavior=convertToNull",
+        "JDBC:mariadb:sequential://db/shop?user=app&password=pw&characterEncoding=UTF-8",
+    ] {
+        let Target { user, password, addresses, database, charset, tuning, .. } = target(text);
+        assert_eq!(format!("{user}|{password}|{}|{}", addresses[0], database.unwrap()), "app|pw|db:3306|shop");
+        assert!(charset.is_none_or(|name| name == "utf8mb4") && tuning == Tuning::default(), "{text}");
+    }
+    assert_eq!(target("jdbc:mariadb://db?useSSL=true").tls, TlsMode::VerifyIdentity);
+    let prisma = target("mysql://db?connection_limit=5&pool_timeout=0&connect_timeout=7").tuning;
+    assert_eq!((prisma.max_size, prisma.acquire_timeout), (Some(5), Some(Duration::MAX)));
+    assert_eq!(prisma.connect_timeout, Some(Duration::from_secs(7)));
+    assert_eq!(target("mysql://db?connectTimeout=7000").tuning.connect_timeout, prisma.connect_timeout);
+}
+
+#[test]
 fn tls_is_unverified_only_when_spelled_so() {
     for (query, expected) in [
-        ("", TlsMode::Disabled),
+        ("", TlsMode::PreferredIfRemote),
+        ("ssl-mode=PREFERRED", TlsMode::Preferred),
+        ("tls=preferred", TlsMode::Preferred),
+        ("tls=skip-verify", TlsMode::Required),
+        ("sslaccept=strict", TlsMode::VerifyIdentity),
+        ("sslmode=require&sslaccept=strict&sslcert=ca.pem", TlsMode::VerifyIdentity),
+        ("sslaccept=accept_invalid_certs", TlsMode::Required),
+        (r#"ssl={"rejectUnauthorized":true}"#, TlsMode::VerifyIdentity),
+        (r#"ssl={"minVersion":"TLSv1.2"}"#, TlsMode::VerifyIdentity),
+        ("ssl=%7B%22rejectUnauthorized%22:false%7D", TlsMode::Required),
+        ("useSSL=false&verifyServerCertificate=false", TlsMode::Disabled),
+        ("useSSL=true&requireSSL=false", TlsMode::Required),
+        ("useSSL=true&verifyServerCertificate=true", TlsMode::VerifyCa),
+        ("sslMode=VERIFY_IDENTITY&enabledTLSProtocols=TLSv1.2,TLSv1.3", TlsMode::VerifyIdentity),
+        ("ssl_ca=ca.pem&ssl_verify_cert=true&ssl_verify_identity=true", TlsMode::VerifyIdentity),
+        ("ssl=true&ssl-mode=REQUIRED", TlsMode::Required),
         ("ssl=false", TlsMode::Disabled),
         ("ssl-mode=REQUIRED", TlsMode::Required),
         ("sslMode=required&ssl-ca=ca.pem", TlsMode::VerifyCa),
@@ -68,7 +108,17 @@ fn errors_name_the_cause_and_never_the_password() {
         ("mysql://app:SECRET@db?charset=latin1", "`charset`"),
         ("mysql://app:SECRET@db?collation=utf8mb4_bin,a=1", "`collation`"),
         ("mysql://app:SECRET@db?charset=utf8&collation=utf8mb4_bin", "does not belong"),
-        ("mysql://app:SECRET@db?ssl-mode=PREFERRED", "`ssl-mode`"),
+        ("mysql://app:SECRET@db?ssl-mode=SOMETIMES", "`ssl-mode`"),
+        ("mysql://app:SECRET@db?ssl=false&sslaccept=strict", "disagree"),
+        (r#"mysql://app:SECRET@db?ssl={"key":"SECRET"}"#, "`ssl={..}`"),
+        ("mysql://app:SECRET@db/shop?ssl-cert=client.pem", "`ssl-cert`"),
+        ("mysql://app:SECRET@db?tlsVersions=TLSv1.3", "TLS versions"),
+        ("mysql://app:SECRET@db?multipleStatements=true", "several statements"),
+        ("mysql://app:SECRET@db?autocommit=0", "autocommit"),
+        ("mysql://app:SECRET@db?connection_limit=many", "`connection_limit`"),
+        ("mysql://app:SECRET@db?timezone='", "`timezone`"),
+        ("jdbc:mysql:loadbalance://app:SECRET@a,b", "`loadbalance`"),
+        ("jdbc:mysql://db?password=SECRET&characterEncoding=GBK", "`charset`"),
         ("mysql://app:SECRET@db?ssl", "needs a value"),
         ("mysql://app:SECRET@db?ssl-mode=DISABLED&ssl-ca=a", "disagree"),
         ("mysql://app:SECRET@db?socket=/a", "socket"),

@@ -1,24 +1,24 @@
-//! The handshake: capabilities, TLS and authentication.
-
-use std::panic::catch_unwind;
+//! The handshake: capabilities, TLS and the first answer.
 
 use mysql_common::{
-    auth::plugins::{caching_sha2_password::scramble_sha256, mysql_native_password::scramble_native},
     collations::CollationId,
     constants::{CapabilityFlags as Flags, MariadbCapabilities},
-    crypto,
     io::ParseBuf,
-    packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest},
+    packets::{AuthPlugin, HandshakePacket, HandshakeResponse, SslRequest},
 };
 
 use super::{
     Connection, Tls,
+    auth::{authenticate, proof},
     decoder::{Decoder, server_error},
     framing::{Framing, LARGEST_PACKET},
     lost, malformed,
     socket::{self, Transport},
 };
-use crate::{Error, ErrorKind, Result, url::Address};
+use crate::{
+    Error, ErrorKind, Result,
+    url::{Address, TlsMode},
+};
 
 /// Multi-statements and local files are left out on purpose.
 const WANTED: Flags = Flags::CLIENT_PROTOCOL_41
@@ -43,14 +43,28 @@ pub(crate) struct Login<'a> {
     pub tls: Option<&'a Tls>,
 }
 
-pub(crate) async fn log_in(login: Login<'_>) -> Result<Connection> {
+pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
     let unreachable = |error: std::io::Error| Error::foreign(ErrorKind::Unreachable, error.into());
     let mut socket = socket::connect(login.address).await.map_err(unreachable)?;
     let mut framing = Framing::default();
     framing.read(&mut socket).await?;
     let greeting = parse_greeting(framing.packet())?;
 
+    let offers_tls = greeting.capabilities().contains(Flags::CLIENT_SSL);
+    login.tls = login.tls.filter(|tls| match tls.mode() {
+        TlsMode::PreferredIfRemote => offers_tls && !login.address.is_this_machine(),
+        TlsMode::Preferred => offers_tls,
+        _ => true,
+    });
+
+    let version = greeting.server_version_str();
+    let is_mariadb = version.contains("MariaDB");
     let mut capabilities = greeting.capabilities() & WANTED;
+    // MySQL 5.7's query cache hands one client's reply to another that expects other endings. This bit is part of its
+    // key and means nothing else any more, so clearing it keeps our replies apart from those of PDO.
+    if version.starts_with("5.") && !is_mariadb {
+        capabilities.remove(Flags::CLIENT_LONG_FLAG);
+    }
     capabilities.set(Flags::CLIENT_CONNECT_WITH_DB, login.database.is_some());
     let has_new_endings = capabilities.contains(Flags::CLIENT_DEPRECATE_EOF);
     // MariaDB clears this bit to announce its own capabilities; for others those bytes are reserved.
@@ -62,7 +76,7 @@ pub(crate) async fn log_in(login: Login<'_>) -> Result<Connection> {
 
     let mut transport: Box<dyn Transport> = match (login.tls, login.address) {
         (Some(tls), Address::Tcp { host, .. }) => {
-            if !greeting.capabilities().contains(Flags::CLIENT_SSL) {
+            if !offers_tls {
                 return Err(Error::new(ErrorKind::Refused, "the URL asks for TLS, which the server does not offer"));
             }
             if framing.has_input() {
@@ -72,9 +86,14 @@ pub(crate) async fn log_in(login: Login<'_>) -> Result<Connection> {
             let request = SslRequest::new(capabilities, LARGEST_PACKET as u32, CollationId::UTF8MB4_GENERAL_CI as u8);
             framing.queue_packet(&request.with_mariadb_capabilities(extended));
             framing.flush(&mut socket).await?;
-            tls.secure(socket, host)
-                .await
-                .map_err(|error| lost(error).explain(ErrorKind::ConnectionLost, "TLS failed"))?
+            match tls.secure(socket, host).await {
+                // An old server may have no protocol version or cipher that rustls accepts.
+                Err(error) if tls.mode() < TlsMode::Required => {
+                    tracing::info!(%error, "TLS failed and was only preferred, so the connection is not encrypted");
+                    return Box::pin(log_in(Login { tls: None, ..login })).await;
+                }
+                result => result.map_err(|error| lost(error).explain(ErrorKind::ConnectionLost, "TLS failed"))?,
+            }
         }
         _ => Box::new(socket),
     };
@@ -99,7 +118,7 @@ pub(crate) async fn log_in(login: Login<'_>) -> Result<Connection> {
 
     let decoder = Decoder::new(capabilities, extended.contains(CACHED_COLUMNS));
     let mut connection = Connection::new(transport, framing, decoder, greeting.connection_id());
-    connection.is_mariadb = greeting.server_version_str().contains("MariaDB");
+    connection.is_mariadb = is_mariadb;
     connection.can_track = has_new_endings && capabilities.contains(Flags::CLIENT_SESSION_TRACK);
     Ok(connection)
 }
@@ -112,62 +131,4 @@ fn parse_greeting(packet: &[u8]) -> Result<HandshakePacket<'static>> {
         (Some(10), Some(..128)) => ParseBuf(packet).parse(()).map(HandshakePacket::into_owned).map_err(malformed),
         _ => Err(Error::new(ErrorKind::Unreachable, "what answers there is not a MySQL server")),
     }
-}
-
-async fn authenticate(
-    framing: &mut Framing,
-    transport: &mut Box<dyn Transport>,
-    mut nonce: Vec<u8>,
-    login: Login<'_>,
-) -> Result<()> {
-    const FAST_AUTH_PASSED: u8 = 3;
-    const FULL_AUTH_NEEDED: u8 = 4;
-    const SEND_PUBLIC_KEY: u8 = 2;
-    let is_private = login.tls.is_some() || matches!(login.address, Address::Unix(_));
-    let terminated_password = || login.password.bytes().chain([0]);
-    loop {
-        framing.flush(transport).await?;
-        framing.read(transport).await?;
-        let answer = match framing.packet() {
-            [0x00, ..] => return Ok(()),
-            packet @ [0xFF, ..] => return Err(server_error(packet, ErrorKind::Refused)),
-            packet @ [0xFE, ..] => {
-                let switch: AuthSwitchRequest<'_> = ParseBuf(packet).parse(()).map_err(malformed)?;
-                nonce = switch.plugin_data().to_vec();
-                proof(&switch.auth_plugin(), &nonce, login)?
-            }
-            [0x01, FAST_AUTH_PASSED] => continue,
-            [0x01, FULL_AUTH_NEEDED] if is_private => terminated_password().collect(),
-            [0x01, FULL_AUTH_NEEDED] => vec![SEND_PUBLIC_KEY],
-            [0x01, public_key @ ..] if public_key.starts_with(b"-----BEGIN") && !nonce.is_empty() => {
-                let masked: Vec<u8> = terminated_password().zip(nonce.iter().cycle()).map(|(a, b)| a ^ b).collect();
-                // mysql_common panics on a password that is too long for the key.
-                catch_unwind(|| crypto::encrypt(&masked, public_key).ok()).ok().flatten().ok_or_else(|| {
-                    Error::new(ErrorKind::Refused, "the server's RSA key cannot encrypt the password: use TLS")
-                })?
-            }
-            _ => return Err(malformed("an unknown step in the login")),
-        };
-        framing.queue(|packet| packet.extend(answer));
-    }
-}
-
-fn proof(plugin: &AuthPlugin<'_>, nonce: &[u8], login: Login<'_>) -> Result<Vec<u8>> {
-    let is_trusted = login.tls.is_some_and(Tls::verifies) || matches!(login.address, Address::Unix(_));
-    let problem = match plugin {
-        AuthPlugin::MysqlNativePassword | AuthPlugin::CachingSha2Password => None,
-        AuthPlugin::MysqlClearPassword if is_trusted => None,
-        AuthPlugin::MysqlClearPassword => Some("which needs verified TLS or a Unix socket"),
-        _ => Some("which is not supported: use caching_sha2_password or mysql_native_password"),
-    };
-    if let Some(problem) = problem {
-        let name = String::from_utf8_lossy(plugin.as_bytes());
-        return Err(Error::new(ErrorKind::Refused, format!("the account logs in with {name}, {problem}")));
-    }
-    let (password, nonce) = (login.password.as_bytes(), nonce.first_chunk().ok_or_else(|| malformed("a short nonce")));
-    Ok(match plugin {
-        AuthPlugin::MysqlNativePassword => scramble_native(nonce?, password).map(Vec::from).unwrap_or_default(),
-        AuthPlugin::CachingSha2Password => scramble_sha256(nonce?, password).map(Vec::from).unwrap_or_default(),
-        _ => [password, &[0]].concat(),
-    })
 }

@@ -1,5 +1,6 @@
 //! The conversation with a MySQL server. It is async, and knows nothing of coroutines or of the pool.
 
+mod auth;
 mod columns;
 mod connection;
 mod decoder;

@@ -12,12 +12,12 @@ pub(crate) struct Tls(!);
 impl Tls {
     pub fn for_target(target: &Target) -> Result<Option<Self>, String> {
         match target.tls {
-            TlsMode::Disabled => Ok(None),
+            TlsMode::Disabled | TlsMode::PreferredIfRemote | TlsMode::Preferred => Ok(None),
             _ => Err("the URL asks for TLS, which needs the cargo feature `mysql-tls`".into()),
         }
     }
 
-    pub(super) fn verifies(&self) -> bool {
+    pub(super) fn mode(&self) -> TlsMode {
         self.0
     }
 

@@ -1,6 +1,6 @@
 //! TLS to the database, by rustls.
 
-use std::{io, sync::Arc};
+use std::{io, net::Ipv4Addr, sync::Arc};
 
 use tokio_rustls::{
     TlsConnector,
@@ -24,17 +24,17 @@ use crate::url::{Target, TlsMode};
 
 pub(crate) struct Tls {
     connector: TlsConnector,
-    verifies: bool,
+    mode: TlsMode,
 }
 
 impl Tls {
     pub fn for_target(target: &Target) -> Result<Option<Self>, String> {
         let roots = match target.tls {
             TlsMode::Disabled => return Ok(None),
-            TlsMode::Required => None,
+            TlsMode::PreferredIfRemote | TlsMode::Preferred | TlsMode::Required => None,
             TlsMode::VerifyCa | TlsMode::VerifyIdentity => Some(trusted_roots(target)?),
         };
-        let (provider, verifies) = (aws_lc_rs::default_provider(), roots.is_some());
+        let provider = aws_lc_rs::default_provider();
         let checks_name = matches!(target.tls, TlsMode::VerifyIdentity);
         let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
         let config = ClientConfig::builder_with_provider(provider.into())
@@ -43,15 +43,19 @@ impl Tls {
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
-        Ok(Some(Self { connector: Arc::new(config).into(), verifies }))
+        Ok(Some(Self { connector: Arc::new(config).into(), mode: target.tls }))
     }
 
-    pub(super) fn verifies(&self) -> bool {
-        self.verifies
+    pub(super) fn mode(&self) -> TlsMode {
+        self.mode
     }
 
     pub(super) async fn secure(&self, socket: AsyncStream, host: &str) -> io::Result<Box<dyn Transport>> {
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        let name = match ServerName::try_from(host.to_owned()) {
+            // An address is not sent, and here nothing is compared with it.
+            Err(_) if self.mode < TlsMode::VerifyIdentity => Ipv4Addr::UNSPECIFIED.into(),
+            name => name.map_err(io::Error::other)?,
+        };
         Ok(Box::new(self.connector.connect(name, socket).await?))
     }
 }
@@ -77,6 +81,9 @@ fn trusted_roots(target: &Target) -> Result<RootCertStore, String> {
 }
 
 /// MySQL's three levels: encryption alone, a trusted chain, and a trusted chain for this host name.
+///
+/// At the first, anyone's certificate passes, so its signature would prove nothing. It is not even parsed, because
+/// rustls cannot read the X.509 v1 certificates that many servers have.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<RootCertStore>,
@@ -94,7 +101,9 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(roots) = &self.roots {
-            let parsed = ParsedCertificate::try_from(certificate)?;
+            let parsed = ParsedCertificate::try_from(certificate).map_err(|error| {
+                rustls::Error::General(format!("only a well-formed X.509 v3 certificate can be verified: {error}"))
+            })?;
             verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)?;
             if self.checks_name {
                 verify_server_name(&parsed, name)?;
@@ -109,6 +118,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.roots.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -118,6 +130,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.roots.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
