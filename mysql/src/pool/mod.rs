@@ -129,6 +129,11 @@ impl Pool {
 
 impl Lend for Conn {
     type Pool = Pool;
+    type Error = Error;
+
+    fn error(error: Error) -> Error {
+        error
+    }
 
     fn lend<T, E: From<Error>>(
         pool: Pool,

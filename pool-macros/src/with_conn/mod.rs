@@ -59,7 +59,7 @@ fn call(function: &Function, conn: &PatType, options: &Options) -> TokenStream {
     let result = infer_opaque_types.parse2(result.to_token_stream()).unwrap_or_else(syn::Error::into_compile_error);
     let body = &function.body;
     let closure = quote!(|#conn| -> #result #body);
-    let returned = quote_spanned!(span=> <#result as ::may_swoole::pool::generic::Returned>);
+    let returned = quote_spanned!(span=> <#result as ::may_swoole::pool::generic::Returned<_>>);
     let run = match &options.retries {
         Some(retries) => quote_spanned!(span=> #returned::run_with_retry(#scope, #retries, #closure)),
         None => quote_spanned!(span=> #returned::run(#scope, #closure)),

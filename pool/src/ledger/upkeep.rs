@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{CloseReason, Job, Ledger, Ticket};
+use crate::borrower::Owner;
 
 /// A wait this long suggests that a connect hangs, so another may start beside it.
 const SLOW_WAIT: Duration = Duration::from_millis(250);
@@ -55,7 +56,8 @@ impl<C, W> Ledger<C, W> {
     }
 
     fn report_long_holds(&mut self, now: Instant) {
-        for (_, lease) in &mut self.leases {
+        // A client's own loans, as for a blocking pop, are nothing that a user could shorten.
+        for (_, lease) in self.leases.iter_mut().filter(|(_, lease)| lease.borrower.owner != Owner::Pool) {
             let held = now.saturating_duration_since(lease.since);
             if held >= self.settings.hold_warning && !lease.reported && self.hold_warnings.allows(now) {
                 lease.reported = true;

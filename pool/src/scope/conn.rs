@@ -56,6 +56,11 @@ impl<M: Manager> fmt::Debug for Conn<M> {
 
 impl<M: Manager> Lend for Conn<M> {
     type Pool = Pool<M>;
+    type Error = Error;
+
+    fn error(error: Error) -> Error {
+        error
+    }
 
     fn lend<T, E: From<Error>>(
         pool: Pool<M>,

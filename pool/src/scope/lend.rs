@@ -36,8 +36,14 @@ pub trait Lend: Sized + 'static {
     /// What `pool = ...` must name. Each such type has one default pool.
     type Pool: Clone + Send + Sync + 'static;
 
+    /// The error of this type's own methods, which is what a function's error must have a `From` for.
+    type Error;
+
+    /// Turns a failure of the pool into that error.
+    fn error(error: Error) -> Self::Error;
+
     /// Calls `body` with the handle of an outer scope on `pool`, or else with a new one. `line` is the user's call.
-    fn lend<T, E: From<Error>>(
+    fn lend<T, E: From<Self::Error>>(
         pool: Self::Pool,
         options: ScopeOptions,
         line: &'static Location<'static>,

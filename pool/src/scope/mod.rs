@@ -16,7 +16,7 @@ pub use lend::{Isolation, Lend, ScopeOptions, Transact, TransactWithOptions};
 use may_swoole_runtime as co;
 pub use returned::Returned;
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// How a closure is to use a pool; from a pool's `scope`. `#[with_conn]` expands to one of these.
 ///
@@ -72,8 +72,8 @@ impl<C: Lend> Scope<C> {
     /// # Errors
     /// The closure's error, or else that of taking a connection or of committing.
     #[track_caller]
-    pub fn run<T, E: From<Error>>(self, body: impl FnOnce(&C) -> Result<T, E>) -> Result<T, E> {
-        C::lend(self.pool?, self.options, Location::caller(), |conn| match self.transaction {
+    pub fn run<T, E: From<C::Error>>(self, body: impl FnOnce(&C) -> Result<T, E>) -> Result<T, E> {
+        C::lend(self.pool.map_err(C::error)?, self.options, Location::caller(), |conn| match self.transaction {
             Some(steps) => steps.attempt(conn, self.options, body).0,
             None => body(conn),
         })
@@ -86,7 +86,7 @@ impl<C: Lend> Scope<C> {
     /// # Errors
     /// As [`Self::run`], from the last run.
     #[track_caller]
-    pub fn run_with_retry<T, E: From<Error>>(
+    pub fn run_with_retry<T, E: From<C::Error>>(
         self,
         retries: u32,
         mut body: impl FnMut(&C) -> Result<T, E>,
@@ -94,13 +94,12 @@ impl<C: Lend> Scope<C> {
     where
         C: TransactWithOptions,
     {
-        C::lend(self.pool?, self.options, Location::caller(), |conn| {
+        C::lend(self.pool.map_err(C::error)?, self.options, Location::caller(), |conn| {
             for retry in 0..retries {
                 match Steps::new().attempt(conn, self.options, &mut body) {
                     // A random pause keeps the two sides from meeting again.
-                    (_, true) => {
-                        co::sleep(Duration::from_micros(fastrand::u64(..2000 << retry.min(6)))).map_err(Error::from)?
-                    }
+                    (_, true) => co::sleep(Duration::from_micros(fastrand::u64(..2000 << retry.min(6))))
+                        .map_err(|error| C::error(error.into()))?,
                     (result, false) => return result,
                 }
             }
@@ -110,7 +109,7 @@ impl<C: Lend> Scope<C> {
 }
 
 /// Runs `body` in a transaction on `conn`: commits if it returns `Ok`, and rolls back however else it ends.
-pub fn transaction<C: Transact, T, E: From<Error>>(conn: &C, body: impl FnOnce(&C) -> Result<T, E>) -> Result<T, E> {
+pub fn transaction<C: Transact, T, E: From<C::Error>>(conn: &C, body: impl FnOnce(&C) -> Result<T, E>) -> Result<T, E> {
     Steps::new().attempt(conn, ScopeOptions::default(), body).0
 }
 
@@ -121,7 +120,7 @@ struct Steps<C> {
     rollback: fn(&C) -> bool,
 }
 
-impl<C> Steps<C> {
+impl<C: Lend> Steps<C> {
     fn new() -> Self
     where
         C: Transact,
@@ -130,20 +129,20 @@ impl<C> Steps<C> {
     }
 
     /// Also returns whether running the body again is safe and may help.
-    fn attempt<T, E: From<Error>>(
+    fn attempt<T, E: From<C::Error>>(
         self,
         conn: &C,
         options: ScopeOptions,
         body: impl FnOnce(&C) -> Result<T, E>,
     ) -> (Result<T, E>, bool) {
         if let Err(error) = (self.begin)(conn, options) {
-            return (Err(error.into()), false);
+            return (Err(C::error(error).into()), false);
         }
         // Caught, because the rollback suspends, which nothing may do while a panic unwinds. The commit is inside
         // because a cancel can unwind from its wait.
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let value = body(conn)?;
-            (self.commit)(conn)?;
+            (self.commit)(conn).map_err(C::error)?;
             Ok(value)
         }));
         let may_retry = !matches!(outcome, Ok(Ok(_))) && (self.rollback)(conn);
