@@ -8,6 +8,8 @@ struct Readme;
 pub use may_swoole_http as http;
 #[cfg(feature = "generic-pool")]
 pub use may_swoole_pool_macros::with_conn;
+#[cfg(feature = "redis")]
+pub use may_swoole_redis as redis;
 pub use may_swoole_runtime as co;
 #[cfg(feature = "server")]
 pub use may_swoole_server as server;
@@ -22,7 +24,7 @@ pub mod pool {
 
 /// The manual.
 pub mod guide {
-    #[cfg(all(feature = "pool", feature = "http"))]
+    #[cfg(all(feature = "pool", feature = "http", feature = "redis"))]
     #[doc = include_str!("../docs/porting.md")]
     pub mod porting {}
     #[doc = include_str!("../docs/runtime.md")]
@@ -38,6 +40,9 @@ pub mod guide {
     #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/pool.md")]
     pub mod pool {}
+    #[cfg(feature = "redis")]
+    #[doc = include_str!("../docs/redis.md")]
+    pub mod redis {}
     #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/operations.md")]
     pub mod operations {}

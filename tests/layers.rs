@@ -115,9 +115,11 @@ fn a_cycle_through_a_re_export_is_found() {
 
 #[test]
 fn a_feature_builds_no_crate_of_a_layer_above_it() {
-    for (feature, present, absent) in
-        [("generic-pool", "may_swoole_pool", "mysql"), ("server", "may_swoole_server", "hyper")]
-    {
+    for (feature, present, absent) in [
+        ("generic-pool", "may_swoole_pool", "mysql"),
+        ("redis", "may_swoole_redis", "mysql"),
+        ("server", "may_swoole_server", "hyper"),
+    ] {
         let arguments =
             ["tree", "--locked", "--edges=normal", "--prefix=none", "--no-default-features", "--features", feature];
         let output = Command::new(env!("CARGO")).args(arguments).current_dir(ROOT).output().unwrap();

@@ -15,7 +15,7 @@ use crate::{Builder, certificate};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// One for the whole process, so that a pool can move between servers.
-static PASSWORD: LazyLock<String> = LazyLock::new(|| {
+pub(crate) static PASSWORD: LazyLock<String> = LazyLock::new(|| {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("the system has no random numbers");
     format!("{:032x}", u128::from_le_bytes(bytes))
@@ -225,7 +225,7 @@ fn accounts_sql(password: &str) -> String {
 }
 
 /// Below the range that the system hands out, so that no other socket takes the port while the server is down.
-fn free_port() -> io::Result<u16> {
+pub(crate) fn free_port() -> io::Result<u16> {
     (0..100)
         .map(|_| fastrand::u16(10_000..32_000))
         .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())

@@ -1,4 +1,4 @@
-//! A private throw-away MariaDB or MySQL server, and a fault relay.
+//! A private throw-away MariaDB, MySQL or Redis server, and a fault relay.
 //!
 //! ```no_run
 //! use may_swoole_testdb::{Fault, Relay, TestDb};
@@ -17,10 +17,12 @@ mod builder;
 mod certificate;
 mod database;
 mod flavor;
+mod redis;
 mod relay;
 mod replication;
 mod sandbox;
 
+pub use self::redis::{TestCluster, TestRedis, TestSentinel};
 pub use builder::Builder;
 pub use database::TestDb;
 pub use relay::{Fault, Gate, Pipelining, Relay};
