@@ -27,7 +27,7 @@ pub enum ErrorKind {
     InvalidReply,
     /// The response has ended, or its headers have already gone out.
     AlreadySent,
-    /// The client has left or does not read. A handler that returns this error is not logged.
+    /// The client has left or does not read. That is logged only if it comes from a WebSocket call.
     Disconnected,
     /// A file could not be read or written.
     File,
@@ -61,6 +61,13 @@ impl Error {
 
     pub(crate) fn disconnected() -> Self {
         Self::new(ErrorKind::Disconnected, "the client has left or does not read")
+    }
+
+    /// Unlike a request's own client that leaves, this is logged: it may have ended a loop over other clients.
+    #[cfg(feature = "websocket")]
+    pub(crate) fn undelivered(id: server::ConnectionId) -> Self {
+        Self::new(ErrorKind::Disconnected, format_args!("connection {id} has left or does not read"))
+            .caused_by(Undelivered)
     }
 
     /// An error that, returned from a handler, answers 400 with `message`.
@@ -129,6 +136,26 @@ impl fmt::Display for Disconnect {
 
 impl StdError for Disconnect {}
 
+/// Marks an error that says that a WebSocket connection is gone.
+#[cfg(feature = "websocket")]
+#[derive(Debug)]
+struct Undelivered;
+
+#[cfg(feature = "websocket")]
+impl fmt::Display for Undelivered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("`push_all` passes over such connections")
+    }
+}
+
+#[cfg(feature = "websocket")]
+impl StdError for Undelivered {}
+
+#[cfg(feature = "websocket")]
+pub(crate) fn is_undelivered(error: &BoxError) -> bool {
+    chain(error).any(<dyn StdError>::is::<Undelivered>)
+}
+
 /// `error`, and then its sources.
 pub(crate) fn chain(error: &BoxError) -> impl Iterator<Item = &(dyn StdError + 'static)> {
     std::iter::successors(Some(&**error as &(dyn StdError + 'static)), |error| (*error).source())
@@ -141,13 +168,6 @@ pub(crate) fn is_disconnect(error: &BoxError) -> bool {
 /// The kind of `error`, if it is one of this crate's.
 pub(crate) fn kind_of(error: &BoxError) -> Option<ErrorKind> {
     error.downcast_ref::<Error>().map(Error::kind)
-}
-
-/// Logs `error` with its causes. A client that leaves is no fault.
-pub(crate) fn log_failure(subject: impl fmt::Display, error: &BoxError) {
-    if !is_disconnect(error) {
-        server::host::log_failure(subject, error);
-    }
 }
 
 impl From<server::Error> for Error {

@@ -39,3 +39,5 @@ pub use request::{Param, Params, Request, Upload};
 pub use response::{Cookie, Response, SameSite};
 pub use router::{Failure, Next, Router};
 pub use testing::{TestClient, TestReply, TestRequest};
+#[cfg(feature = "websocket")]
+pub use websocket::{Connection, WebSocket};

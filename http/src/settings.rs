@@ -36,7 +36,9 @@ pub(crate) struct Settings {
     #[cfg(feature = "static-files")]
     pub static_files: crate::response::static_files::StaticFiles,
     #[cfg(feature = "websocket")]
-    pub websocket: crate::websocket::Config,
+    pub push_buffer_size: usize,
+    #[cfg(feature = "websocket")]
+    pub push_timeout: Duration,
 }
 
 impl Default for Settings {
@@ -64,7 +66,9 @@ impl Default for Settings {
             #[cfg(feature = "static-files")]
             static_files: Default::default(),
             #[cfg(feature = "websocket")]
-            websocket: Default::default(),
+            push_buffer_size: 2 << 20,
+            #[cfg(feature = "websocket")]
+            push_timeout: Duration::from_secs(5),
         }
     }
 }
@@ -78,6 +82,17 @@ impl Settings {
         self.max_body_memory.unwrap_or(self.least_body_memory().max(budget::DEFAULT_SIZE))
     }
 
+    #[cfg(feature = "websocket")]
+    pub fn websocket_limits(&self) -> crate::websocket::Limits {
+        crate::websocket::Limits {
+            buffer_size: self.push_buffer_size,
+            push_timeout: self.push_timeout,
+            max_message_size: self.max_body_size,
+            message_timeout: self.request_timeout,
+            idle_timeout: self.idle_timeout,
+        }
+    }
+
     pub fn validate(&self) -> Result<()> {
         let counts = [
             ("max_concurrency", self.max_concurrency.unwrap_or(1), 1..=MANY),
@@ -89,7 +104,7 @@ impl Settings {
             #[cfg(feature = "compression")]
             ("compression_level", self.compression.level as usize, 1..=9),
             #[cfg(feature = "websocket")]
-            ("push_buffer_size", self.websocket.buffer_size, 1..=MANY),
+            ("push_buffer_size", self.push_buffer_size, 1..=MANY),
         ];
         check_counts(counts)?;
         if self.body_memory() < self.least_body_memory() {
@@ -101,7 +116,7 @@ impl Settings {
             ("send_timeout", Some(self.send_timeout)),
             ("idle_timeout", self.idle_timeout),
             #[cfg(feature = "websocket")]
-            ("push_timeout", Some(self.websocket.push_timeout)),
+            ("push_timeout", Some(self.push_timeout)),
         ];
         check_timeouts(timeouts)?;
         #[cfg(feature = "static-files")]

@@ -79,6 +79,27 @@ fn head_204_and_304_have_no_body() {
 }
 
 #[test]
+fn a_reply_to_head_may_state_the_length_of_a_body_that_it_leaves_out() {
+    let server = serve(|request, response| {
+        response.header("Content-Length", "51")?;
+        match request.path() {
+            "/stream" => _ = response.write("piece"),
+            "/failing" => return Err(may_swoole::http::Error::bad_request("no").into()),
+            "/full" => response.end("four")?,
+            _ => response.end("")?,
+        }
+        Ok(())
+    });
+    let mut client = Client::to(&server);
+    for (line, length) in
+        [("HEAD /", "51"), ("HEAD /stream", "51"), ("HEAD /full", "4"), ("HEAD /failing", "3"), ("GET /", "0")]
+    {
+        let head = client.send(format!("{line} HTTP/1.1\r\nHost: test\r\n\r\n")).head();
+        assert_eq!(head.all("content-length"), [length], "{line}");
+    }
+}
+
+#[test]
 fn a_handler_cannot_misstate_the_length_but_can_close() {
     let server = serve(|_, response| {
         response.header("Content-Length", "1")?.header("Transfer-Encoding", "chunked")?;

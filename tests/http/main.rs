@@ -29,5 +29,9 @@ mod tls;
 mod uploads;
 #[cfg(feature = "websocket")]
 mod websocket;
+#[cfg(feature = "websocket")]
+mod websocket_frames;
+#[cfg(feature = "websocket")]
+mod websocket_routes;
 #[cfg(feature = "pool")]
 mod with_pool;

@@ -37,6 +37,11 @@ fn child_server() {
         _ = std::io::stdin().read(&mut [0]);
         std::process::exit(1);
     });
+    #[cfg(feature = "websocket")]
+    let server = server.on_message(|server, id, _| {
+        server.push(id, "first")?;
+        Ok(server.push(99.into(), "second")?)
+    });
     let say = |line: String| Ok(writeln!(std::io::stdout(), "\nserver: {line}")?);
     server
         .on_start(move |server| say(server.local_addr().to_string()))
@@ -219,4 +224,21 @@ fn running_out_of_file_descriptors_neither_spins_nor_ends_the_server() {
     drop(crowd);
     assert_eq!(Client::at(server.address).get("/").status, 200);
     assert!(server.stop(Signal::TERM).1.contains("Too many open files"));
+}
+
+#[cfg(feature = "websocket")]
+#[test]
+fn a_failed_push_and_an_unreadable_request_are_logged() {
+    let mut server = Process::start("");
+    let mut socket = tungstenite::client("ws://test/", Client::at(server.address).0.into_inner()).unwrap().0;
+    // The second answer shows that the sender stays connected.
+    for _ in 0..2 {
+        socket.send("go".into()).unwrap();
+        assert_eq!(socket.read().unwrap(), "first".into());
+    }
+    drop(socket);
+    assert!(Client::at(server.address).ask("/a b").rest().starts_with("HTTP/1.1 400"));
+    let (_, log) = server.stop(Signal::TERM);
+    assert!(log.contains("on_message failed: connection 99 has left"), "{log}");
+    assert!(log.contains("refused a request from 127.0.0.1"), "{log}");
 }

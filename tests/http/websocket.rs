@@ -7,15 +7,15 @@ use tungstenite::{Message, WebSocket};
 
 use crate::support::*;
 
-const UPGRADE: &str = "Connection: keep-alive, Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+pub const UPGRADE: &str = "Connection: keep-alive, Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
                        Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
 
-fn connect(server: &ServerHandle, target: &str) -> WebSocket<TcpStream> {
+pub fn connect(server: &ServerHandle, target: &str) -> WebSocket<TcpStream> {
     let stream = Client::to(server).0.into_inner();
     tungstenite::client(format!("ws://{}{target}", server.local_addr()), stream).unwrap().0
 }
 
-fn close_code(socket: &mut WebSocket<TcpStream>) -> u16 {
+pub fn close_code(socket: &mut WebSocket<TcpStream>) -> u16 {
     match socket.read().unwrap() {
         Message::Close(Some(frame)) => frame.code.into(),
         other => panic!("expected a close frame, got {other:?}"),
@@ -23,7 +23,7 @@ fn close_code(socket: &mut WebSocket<TcpStream>) -> u16 {
 }
 
 /// Echoes, and records opens and closes.
-fn echoer(events: &Events) -> Server {
+pub fn echoer(events: &Events) -> Server {
     let (opened, closed) = (events.clone(), events.clone());
     server()
         .on_open(move |_, id, request| {
@@ -154,4 +154,77 @@ fn a_flood_of_messages_starts_a_bounded_number_of_coroutines() {
     assert_eq!(settled(|| started.load(SeqCst)), 32);
     gate.open();
     eventually(|| started.load(SeqCst) == 500);
+}
+
+/// Connects clients one by one, so that their ids are 1 and up.
+fn connect_in_order<const N: usize>(server: &ServerHandle) -> [WebSocket<TcpStream>; N] {
+    std::array::from_fn(|earlier| {
+        let socket = connect(server, "/");
+        eventually(|| server.connections().len() == earlier + 1);
+        socket
+    })
+}
+
+#[test]
+fn no_client_waits_for_those_that_have_stopped_reading() {
+    let server = echoer(&Events::default()).push_buffer_size(1 << 20).push_timeout(AGES * 10).send_timeout(AGES * 10);
+    let server = server.spawn().unwrap();
+    let [_deaf @ .., mut healthy] = connect_in_order::<7>(&server);
+    let megabyte = may_swoole::http::Message::from(vec![7; 1 << 20]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..64).for_each(|_| server.broadcast(megabyte.clone()).unwrap()));
+        (0..64).for_each(|_| assert_eq!(healthy.read().unwrap().len(), 1 << 20));
+    });
+    // The others fell too far behind.
+    assert_eq!(server.connections(), [ConnectionId(7)]);
+}
+
+#[test]
+fn a_client_that_pauses_misses_nothing_and_holds_up_nobody() {
+    let server = echoer(&Events::default()).push_timeout(AGES).spawn().unwrap();
+    let [mut pausing, mut healthy] = connect_in_order(&server);
+    for n in 0..20 {
+        server.broadcast(vec![n; 1 << 20]).unwrap();
+        assert_eq!(healthy.read().unwrap().into_data()[0], n);
+    }
+    (0..20).for_each(|n| assert!(pausing.read().unwrap().into_data() == vec![n; 1 << 20]));
+}
+
+#[test]
+fn a_broadcast_to_nobody_who_reads_ends_by_dropping_them() {
+    let server = echoer(&Events::default()).push_timeout(ms(100)).spawn().unwrap();
+    let _deaf = connect_in_order::<3>(&server);
+    let megabyte = may_swoole::http::Message::from(vec![7; 1 << 20]);
+    let sent = (0..100).take_while(|_| server.broadcast(megabyte.clone()).is_ok() && !server.connections().is_empty());
+    assert!(sent.count() < 64);
+    assert_eq!(server.connections(), []);
+}
+
+#[test]
+fn a_large_message_is_shared_by_its_recipients_and_let_go_once_sent() {
+    let server = echoer(&Events::default()).push_timeout(AGES).spawn().unwrap();
+    let mut sockets = connect_in_order::<3>(&server);
+    // It is too large for the kernel's buffers.
+    let payload = may_swoole::http::Bytes::from(vec![7; 15 << 20]);
+    server.broadcast(payload.clone()).unwrap();
+    for socket in &mut sockets {
+        socket.get_ref().peek(&mut [0]).unwrap();
+    }
+    for socket in &mut sockets {
+        assert!(!payload.is_unique(), "the server sends from a copy");
+        assert!(socket.read().unwrap().into_data() == payload);
+    }
+    eventually(|| payload.is_unique());
+}
+
+#[test]
+fn one_call_pushes_to_a_list_past_those_who_have_left() {
+    let server = echoer(&Events::default()).spawn().unwrap();
+    let [gone, mut listed, mut unlisted] = connect_in_order(&server);
+    drop(gone);
+    eventually(|| !server.is_established(1.into()));
+    server.push_all([1, 99, 2].map(ConnectionId::from), "listed").unwrap();
+    server.push_all(&server.connections(), "all").unwrap();
+    assert_eq!([listed.read().unwrap(), unlisted.read().unwrap()], ["listed".into(), "all".into()]);
+    assert_eq!((u64::from(ConnectionId(2)), "2".parse()), (2, Ok(ConnectionId(2))));
 }

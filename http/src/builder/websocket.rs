@@ -1,18 +1,24 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Server;
-use crate::websocket::Config;
-use crate::{BoxError, ConnectionId, HandlerResult, Message, Request, ServerHandle};
+use crate::{BoxError, ConnectionId, Error, HandlerResult, Message, Request, ServerHandle, WebSocket};
 
 /// # WebSocket
 ///
-/// Setting any of these callbacks makes the server accept WebSocket connections on every path. Each call is a new
-/// coroutine. An error or a panic in `on_open` or `on_message` is logged, and closes that connection with code 1011.
+/// Setting any of these callbacks makes the server accept WebSocket connections on every path that has no
+/// [WebSocket route](crate::Router::websocket). Each call is a new coroutine. An error or a panic in `on_open` or
+/// `on_message` is logged, and closes that connection with code 1011.
 impl Server {
-    /// Decides whether a client may connect; `false` answers 403. Check `Origin` here if cookies identify your users.
+    /// Decides whether a client may connect; `false` answers 403.
+    ///
+    /// It replaces the server's own check of `Origin`, so check that here if cookies identify your users.
     pub fn on_handshake(mut self, f: impl Fn(&Request) -> Result<bool, BoxError> + Send + Sync + 'static) -> Self {
-        self.websocket().handshake = Arc::new(f);
+        let websocket = self.websocket();
+        websocket.checks_origin = true;
+        websocket.handshake =
+            Box::new(
+                move |request, _| if f(request)? { Ok(()) } else { Err(Error::with_status(403, "Forbidden").into()) },
+            );
         self
     }
 
@@ -21,7 +27,7 @@ impl Server {
         mut self,
         f: impl Fn(&ServerHandle, ConnectionId, Request) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
-        self.websocket().open = Arc::new(f);
+        self.websocket().open = Box::new(move |connection, request| f(connection.server(), connection.id(), request));
         self
     }
 
@@ -30,7 +36,8 @@ impl Server {
         mut self,
         f: impl Fn(&ServerHandle, ConnectionId, Message) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
-        self.websocket().message = Arc::new(f);
+        self.websocket().message =
+            Box::new(move |connection, message| f(connection.server(), connection.id(), message));
         self
     }
 
@@ -39,31 +46,38 @@ impl Server {
         mut self,
         f: impl Fn(&ServerHandle, ConnectionId) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
-        self.websocket().close = Arc::new(move |server, id, ()| f(server, id));
+        self.websocket().close = Box::new(move |connection, ()| f(connection.server(), connection.id()));
         self
     }
 
     /// The subprotocols that the server speaks. A client gets the first of its own that is among them.
     pub fn websocket_subprotocols(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.settings.websocket.protocols = names.into_iter().map(Into::into).collect();
+        self.settings.plan.websocket_policy.protocols = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The other sites, such as `"https://app.example.com"`, whose pages may connect with a user's cookies.
+    ///
+    /// `"*"` allows all. By default only pages from the server's own host name may.
+    pub fn websocket_origins(mut self, origins: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.settings.plan.websocket_policy.origins = origins.into_iter().map(Into::into).collect();
         self
     }
 
     /// How much may wait to be sent to one client before `push` suspends. The default is 2 MiB.
     #[doc(alias = "socket_buffer_size")]
     pub fn push_buffer_size(mut self, bytes: usize) -> Self {
-        self.settings.websocket.buffer_size = bytes;
+        self.settings.push_buffer_size = bytes;
         self
     }
 
-    /// How long `push` waits for room before it drops the client. The default is 5 s.
+    /// A client whose buffer is full is dropped once it has read nothing for this long. The default is 5 s.
     pub fn push_timeout(mut self, time: Duration) -> Self {
-        self.settings.websocket.push_timeout = time;
+        self.settings.push_timeout = time;
         self
     }
 
-    fn websocket(&mut self) -> &mut Config {
-        self.settings.websocket.enabled = true;
-        &mut self.settings.websocket
+    fn websocket(&mut self) -> &mut WebSocket {
+        self.settings.plan.websocket.get_or_insert_default()
     }
 }

@@ -46,19 +46,6 @@ pub(super) async fn dispatch(
 
 // Each connection keeps room for this future, so its rare branches are boxed.
 async fn answer(state: &Arc<State>, head: Parts, body: Result<Bytes, Refusal>, route: &AtomicUsize) -> Reply {
-    #[cfg(feature = "websocket")]
-    if body.is_ok() && crate::websocket::is_handshake(&head, &state.settings().websocket) {
-        let (source, endpoint) = (state.source.clone(), state.worker.port.websocket.clone());
-        let (reply, session) = Box::pin(crate::websocket::handshake(head, source, endpoint)).await;
-        if session.is_some() {
-            state.framing.note_upgrade();
-        }
-        *state.upgrade.lock() = session;
-        return match reply {
-            Ok(reply) => reply,
-            Err((request, error)) => Box::pin(fail(state, request, error, HeaderMap::new())).await,
-        };
-    }
     #[cfg(feature = "static-files")]
     if body.is_ok()
         && let Some(reply) = state.settings().static_files.reply(&head)

@@ -103,7 +103,7 @@ async fn serve_http1(transport: impl Transport, state: &Arc<State>) {
     else {
         #[cfg(feature = "websocket")]
         if let Some(session) = { state.upgrade.lock().take() } {
-            Box::pin(session.run()).await;
+            Box::pin(session.run(state.settings().websocket_limits(), &state.worker.port.budget)).await;
         }
         return;
     };

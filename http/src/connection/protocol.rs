@@ -24,9 +24,7 @@ pub(crate) struct Http {
     mistake: Option<String>,
     /// Holds `max_concurrency` permits.
     pub admission: Option<Arc<Semaphore>>,
-    pub budget: Arc<Budget>,
-    #[cfg(feature = "websocket")]
-    pub websocket: Arc<crate::websocket::Endpoint>,
+    pub budget: Budget,
     /// The port was given settings that only a whole server can have.
     has_server_settings: bool,
 }
@@ -36,18 +34,12 @@ impl Http {
         let application = Application::new(std::mem::take(&mut settings.plan));
         let proxies = Proxies::new(&settings.trusted_proxies, settings.client_ip_header.as_deref());
         Self {
-            budget: Arc::new(Budget::new(settings.body_memory())),
+            budget: Budget::new(settings.body_memory()),
             mistake: application.as_ref().err().or(proxies.as_ref().err()).cloned(),
             application: application.unwrap_or_default(),
             proxies: proxies.unwrap_or_default().into(),
             layers: Inner::stack(std::mem::take(&mut settings.layers)),
             admission: settings.max_concurrency.map(semaphore),
-            #[cfg(feature = "websocket")]
-            websocket: Arc::new(crate::websocket::Endpoint {
-                config: settings.websocket.clone(),
-                max_message_size: settings.max_body_size,
-                idle_timeout: settings.idle_timeout,
-            }),
             settings,
             has_server_settings,
         }

@@ -13,6 +13,7 @@ use super::socket::LINGER;
 use super::state::Busy;
 use super::tally::Tally;
 use crate::response::body::Body;
+use crate::response::exchange::StatedLength;
 
 /// The request comes from hyper or from the test client.
 pub(super) async fn respond(
@@ -36,8 +37,17 @@ pub(super) async fn respond(
     let mut reply = dispatch(&busy.0, head, received, &tally.route).await;
     if matches!(reply.status(), StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
         *reply.body_mut() = Body::EMPTY;
-    } else if is_head && let Some(length) = std::mem::replace(reply.body_mut(), Body::EMPTY).remaining() {
-        reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+    } else if is_head {
+        let measured = std::mem::replace(reply.body_mut(), Body::EMPTY).remaining();
+        let stated = reply.extensions().get().map(|&StatedLength(length)| length);
+        if let Some(length) = measured.filter(|&length| length > 0).or(stated).or(measured) {
+            reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+        }
+    }
+    #[cfg(feature = "websocket")]
+    if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+        busy.0.framing.note_upgrade();
+        *busy.0.upgrade.lock() = reply.extensions_mut().remove().map(Box::new);
     }
     tally.end(reply.status(), reply.body().remaining());
     Ok(reply.map(|body| Outgoing::new(body, busy, version)))

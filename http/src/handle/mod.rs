@@ -1,9 +1,13 @@
 //! A running server as HTTP code sees it: the server's own handle, and the WebSocket connections.
 
 #[cfg(feature = "websocket")]
-mod message;
+pub(crate) mod message;
 #[cfg(feature = "websocket")]
-pub(crate) mod peers;
+pub(crate) mod peer;
+#[cfg(feature = "websocket")]
+mod peers;
+#[cfg(feature = "websocket")]
+mod push;
 
 use std::fmt;
 use std::ops::Deref;

@@ -38,6 +38,8 @@ pub(crate) struct Exchange {
     pub stage: Stage,
     pub status: Option<StatusCode>,
     pub headers: HeaderMap,
+    /// What goes with the reply to the connection.
+    pub extensions: http::Extensions,
     /// How many `Response` values are left. The last one ends what the handler did not.
     pub holders: usize,
     /// A coroutine panicked while it had one, so whatever is unfinished at the end has failed.
@@ -130,6 +132,7 @@ impl Exchange {
             return false;
         }
         (self.stage, self.status, self.body) = (Stage::Open, Some(status), None);
+        self.extensions.clear();
         if let Some(before) = self.headers_before_handler.take() {
             let set = std::mem::replace(&mut self.headers, before);
             for name in set.keys().filter(|name| is_meant_for_errors(name)) {
@@ -190,7 +193,10 @@ static ABOUT_THE_BODY: [HeaderName; 9] = [
 /// Whether a client needs this header to read an error, or to act on it.
 fn is_meant_for_errors(name: &HeaderName) -> bool {
     name.as_str().starts_with("access-control-")
-        || matches!(name.as_str(), "vary" | "allow" | "retry-after" | "www-authenticate" | "sec-websocket-version")
+        || matches!(
+            name.as_str(),
+            "vary" | "allow" | "retry-after" | "www-authenticate" | "upgrade" | "sec-websocket-version"
+        )
 }
 
 /// The connection's end of an exchange.
@@ -218,9 +224,14 @@ impl Future for PendingReply {
         let Some(body) = exchange.body.take() else { return Poll::Ready(Err(headers)) };
         let mut reply = Reply::new(body);
         (*reply.status_mut(), *reply.headers_mut()) = (exchange.status.unwrap_or_default(), headers);
+        *reply.extensions_mut() = std::mem::take(&mut exchange.extensions);
         Poll::Ready(Ok(reply))
     }
 }
+
+/// The `Content-Length` that a handler has set. It is sent only for `HEAD`, in place of a body that was left out.
+#[derive(Clone, Copy)]
+pub(crate) struct StatedLength(pub u64);
 
 /// Only the server may frame a body: a wrong length would corrupt the replies that follow.
 pub(crate) fn is_framing(name: &HeaderName) -> bool {

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, LOCATION, SET_COOKIE};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, SET_COOKIE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use may_swoole_runtime as co;
 use parking_lot::{Mutex, MutexGuard};
@@ -23,7 +23,7 @@ use tokio::sync::mpsc::error::TrySendError;
 
 use self::body::{Body, content_type_of, open_file};
 pub use self::cookie::{Cookie, SameSite};
-use self::exchange::{Exchange, Stage, is_framing};
+use self::exchange::{Exchange, Stage, StatedLength, is_framing};
 use crate::{Error, ErrorKind, Result};
 
 const fn html() -> HeaderValue {
@@ -58,9 +58,15 @@ impl Response {
 
     /// Sets a header, replacing any of that name. A value with CR, LF or another control character is refused.
     ///
-    /// `Content-Length` and `Transfer-Encoding` are ignored: the server sets them from the body.
+    /// The server sets `Content-Length` and `Transfer-Encoding` from the body. Yours are ignored, except for the length
+    /// of a reply to `HEAD` whose body you leave out.
     pub fn header(&self, name: &str, value: impl AsRef<str>) -> Result<&Self> {
         let name = header_name(name)?;
+        if name == CONTENT_LENGTH
+            && let Ok(length) = value.as_ref().trim().parse()
+        {
+            self.exchange.lock().ensure_open()?.extensions.insert(StatedLength(length));
+        }
         self.replace_header(&name, [header_value(&name, value.as_ref())?])
     }
 

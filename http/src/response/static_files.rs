@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use http::header::{
     ACCEPT_RANGES, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE,
-    IF_UNMODIFIED_SINCE, LAST_MODIFIED, RANGE,
+    IF_UNMODIFIED_SINCE, LAST_MODIFIED, RANGE, UPGRADE,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method, StatusCode};
@@ -36,6 +36,9 @@ impl StaticFiles {
     /// A reply with an error's status has no body: the error hook writes that.
     pub fn reply(&self, head: &Parts) -> Option<Reply> {
         let root = self.root.as_ref().filter(|_| matches!(head.method, Method::GET | Method::HEAD))?;
+        if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+            return None;
+        }
         let decoded = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8().ok()?;
         let relative = Path::new(decoded.trim_start_matches('/'));
         let is_located = self.locations.is_empty() || self.locations.iter().any(|path| relative.starts_with(path));

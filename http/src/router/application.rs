@@ -9,9 +9,11 @@ use may_swoole_server::host::{catch, log_failure};
 
 use super::failure::{log, status_of};
 use super::middleware::Endpoint;
-use super::{Entry, Failure, Handler, Middleware, Router, Site, Target, path};
+use super::{Action, Entry, Failure, Handler, Middleware, Router, Site, Target, path};
 use crate::error::is_disconnect;
 use crate::request::RouteTable;
+#[cfg(feature = "websocket")]
+use crate::websocket::{Policy, is_handshake};
 use crate::{Error, HandlerResult, Request, Response};
 
 type ErrorHook = Box<dyn Fn(&Request, &Response, &Failure) -> HandlerResult + Send + Sync>;
@@ -23,6 +25,11 @@ pub(crate) struct Plan {
     pub middleware: Vec<Middleware>,
     pub on_request: Option<(Handler, Site)>,
     pub on_error: Option<ErrorHook>,
+    /// The server's own WebSocket callbacks.
+    #[cfg(feature = "websocket")]
+    pub websocket: Option<crate::WebSocket>,
+    #[cfg(feature = "websocket")]
+    pub websocket_policy: Policy,
 }
 
 #[derive(Default)]
@@ -30,23 +37,47 @@ pub(crate) struct Application {
     pub table: Arc<RouteTable>,
     /// One for each route of the table.
     endpoints: Vec<Endpoint>,
+    /// Takes the handshakes on every path that has no WebSocket route.
+    #[cfg(feature = "websocket")]
+    websocket: Option<Endpoint>,
     on_error: Option<ErrorHook>,
     outage_warnings: Throttle,
 }
 
 impl Application {
-    pub fn new(Plan { routers, middleware, on_request, on_error }: Plan) -> Result<Self, String> {
-        let (on_request, site) = on_request.unzip();
-        let label = Label::new(site.map_or("a request with no route".into(), |site| format!("on_request at {site}")));
+    pub fn new(plan: Plan) -> Result<Self, String> {
+        let mut routes = Routes {
+            table: RouteTable::default(),
+            endpoints: Vec::new(),
+            #[cfg(feature = "websocket")]
+            websocket_policy: plan.websocket_policy.into(),
+        };
+        let (on_request, site) = plan.on_request.unzip();
+        let label = site.map_or("a request with no route".into(), |site| format!("on_request at {site}"));
         let handler = Arc::new(move |request, response| answer_unrouted(request, response, on_request.as_ref()));
-        let unrouted = Endpoint { label, middleware: middleware.clone(), handler };
-        let mut routes = Routes { table: RouteTable::default(), endpoints: vec![unrouted] };
-        routers.into_iter().try_for_each(|router| routes.add(router, "", &middleware))?;
-        Ok(Self { table: routes.table.into(), endpoints: routes.endpoints, on_error, outage_warnings: Throttle::new() })
+        routes.endpoints.push(routes.endpoint(label, &plan.middleware, Action::Handler(handler)));
+        plan.routers.into_iter().try_for_each(|router| routes.add(router, "", &plan.middleware))?;
+        Ok(Self {
+            #[cfg(feature = "websocket")]
+            websocket: plan.websocket.map(|websocket| {
+                routes.endpoint("on_handshake".into(), &plan.middleware, Action::WebSocket(Arc::new(websocket)))
+            }),
+            table: routes.table.into(),
+            endpoints: routes.endpoints,
+            on_error: plan.on_error,
+            outage_warnings: Throttle::new(),
+        })
     }
 
     pub fn handle(&self, request: &Request, response: &Response) {
-        if let Err(error) = self.endpoints[request.route_id()].run(request, response) {
+        let endpoint = &self.endpoints[request.route_id()];
+        #[cfg(feature = "websocket")]
+        let endpoint = self
+            .websocket
+            .as_ref()
+            .filter(|_| !endpoint.is_websocket && is_handshake(request.headers()))
+            .unwrap_or(endpoint);
+        if let Err(error) = endpoint.run(request, response) {
             self.fail(request, response, &error.into());
         }
     }
@@ -100,9 +131,28 @@ fn answer_unrouted(request: Request, response: Response, on_request: Option<&Han
 struct Routes {
     table: RouteTable,
     endpoints: Vec<Endpoint>,
+    #[cfg(feature = "websocket")]
+    websocket_policy: Arc<Policy>,
 }
 
 impl Routes {
+    fn endpoint(&self, label: String, middleware: &[Middleware], action: Action) -> Endpoint {
+        Endpoint {
+            label: Label::new(label),
+            middleware: middleware.into(),
+            #[cfg(feature = "websocket")]
+            is_websocket: matches!(action, Action::WebSocket(_)),
+            handler: match action {
+                Action::Handler(handler) => handler,
+                #[cfg(feature = "websocket")]
+                Action::WebSocket(websocket) => {
+                    let policy = self.websocket_policy.clone();
+                    Arc::new(move |request, response| websocket.clone().accept(request, &response, &policy))
+                }
+            },
+        }
+    }
+
     fn add(&mut self, router: Router, prefix: &str, outer: &[Middleware]) -> Result<(), String> {
         if router.has_stray_middleware {
             return Err("`with` must follow a route or a group; `middleware` wraps a whole router".into());
@@ -113,7 +163,7 @@ impl Routes {
             match target {
                 Target::Group(_) if is_relative => return Err(format!("the group {path} must start with `/`")),
                 Target::Group(group) => self.add(group, &format!("{prefix}{path}"), &middleware)?,
-                Target::Route { methods, handler, site } => {
+                Target::Route { methods, action, site } => {
                     let first = methods.first().ok_or_else(|| format!("the route {prefix}{path} has no method"))?;
                     if is_relative || prefix.is_empty() && path.is_empty() {
                         return Err(format!("the route {first} {path} must start with `/`"));
@@ -125,12 +175,11 @@ impl Routes {
                         let method: Method =
                             method.parse().map_err(|_| format!("{method:?} is not a method, in the route {path}"))?;
                         self.table.insert(&method, &path, is_group_root)?;
-                        let label = Label::new(format!("{method} {path} at {site}"));
-                        self.endpoints.push(Endpoint {
-                            label,
-                            middleware: middleware.clone(),
-                            handler: handler.clone(),
-                        });
+                        self.endpoints.push(self.endpoint(
+                            format!("{method} {path} at {site}"),
+                            &middleware,
+                            action.clone(),
+                        ));
                     }
                 }
             }

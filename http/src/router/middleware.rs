@@ -19,6 +19,8 @@ pub(super) struct Endpoint {
     pub label: Label,
     pub middleware: Vec<Middleware>,
     pub handler: Handler,
+    #[cfg(feature = "websocket")]
+    pub is_websocket: bool,
 }
 
 impl Endpoint {

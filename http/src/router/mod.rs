@@ -40,8 +40,15 @@ struct Entry {
 
 #[derive(Clone)]
 enum Target {
-    Route { methods: Vec<String>, handler: Handler, site: Site },
+    Route { methods: Vec<String>, action: Action, site: Site },
     Group(Router),
+}
+
+#[derive(Clone)]
+enum Action {
+    Handler(Handler),
+    #[cfg(feature = "websocket")]
+    WebSocket(Arc<dyn crate::websocket::Accept>),
 }
 
 macro_rules! routes_for {
@@ -89,7 +96,15 @@ impl Router {
         handler: impl Fn(Request, Response) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
         let methods = methods.into_iter().map(|method| method.as_ref().to_ascii_uppercase()).collect();
-        self.add(path, Target::Route { methods, handler: Arc::new(handler), site: Location::caller() })
+        self.add(path, Target::Route { methods, action: Action::Handler(Arc::new(handler)), site: Location::caller() })
+    }
+
+    /// Adds a route that takes WebSocket connections. It is a `GET` route, and middleware runs around its handshake.
+    #[cfg(feature = "websocket")]
+    #[track_caller]
+    pub fn websocket<T: Send + Sync + 'static>(self, path: &str, websocket: crate::WebSocket<T>) -> Self {
+        let action = Action::WebSocket(Arc::new(websocket));
+        self.add(path, Target::Route { methods: vec!["GET".into()], action, site: std::panic::Location::caller() })
     }
 
     /// Adds the routes of `router` under `prefix`, which may be empty. Its route `/` needs no final slash.

@@ -12,7 +12,9 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
-pub(super) use parse::{Fields, php_name};
+#[cfg(feature = "multipart")]
+pub(super) use parse::Fields;
+pub(super) use parse::php_name;
 pub(crate) use parse::{InputLimits, Syntax};
 
 use crate::{Error, Result};
@@ -31,10 +33,14 @@ pub struct Params {
 /// A field below the top level.
 #[derive(Clone)]
 struct Nested {
-    /// The brackets of its name, and its value.
-    field: Arc<(Box<[u8]>, Box<[u8]>)>,
+    field: Arc<Bracketed>,
     /// How much of the brackets the levels above have used.
     used: usize,
+}
+
+struct Bracketed {
+    brackets: Box<[u8]>,
+    value: Box<[u8]>,
 }
 
 type Entries = IndexMap<Box<[u8]>, Entry>;
@@ -130,12 +136,14 @@ impl Params {
     }
 
     fn entries(&self) -> &Entries {
-        self.entries.get_or_init(|| Box::new(Fields::nested(&self.unread)))
+        self.entries.get_or_init(|| Box::new(parse::Fields::nested(&self.unread)))
     }
 
     /// The entries for one look, without keeping them if they have to be built.
     fn peek(&self) -> Cow<'_, Entries> {
-        self.entries.get().map_or_else(|| Cow::Owned(Fields::nested(&self.unread)), |entries| Cow::Borrowed(&**entries))
+        self.entries
+            .get()
+            .map_or_else(|| Cow::Owned(parse::Fields::nested(&self.unread)), |entries| Cow::Borrowed(&**entries))
     }
 }
 

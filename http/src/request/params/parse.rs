@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode;
 
-use super::{Entries, Entry, Nested, Param, Params, integer_key};
+use super::{Bracketed, Entries, Entry, Nested, Param, Params, integer_key};
 use crate::{Error, Result};
 
 /// Bounds on what one query string, form or set of cookies may hold.
@@ -127,7 +127,10 @@ impl Fields {
     pub fn insert(&mut self, syntax: Syntax, name: &[u8], value: Vec<u8>) {
         let Some((base, brackets)) = split_name(name) else { return };
         if !brackets.is_empty() {
-            self.nest(base, Nested { field: Arc::new((brackets.into(), value.into())), used: 0 });
+            self.nest(
+                base,
+                Nested { field: Arc::new(Bracketed { brackets: brackets.into(), value: value.into() }), used: 0 },
+            );
         } else if syntax != Syntax::Cookie || !self.entries.contains_key(&*base) {
             self.set(base, value);
         }
@@ -137,7 +140,7 @@ impl Fields {
     pub(super) fn nested(fields: &[Nested]) -> Entries {
         let mut level = Self { entries: Entries::with_capacity(1), highest_index: None };
         for Nested { field, used } in fields {
-            let (brackets, value) = &**field;
+            let Bracketed { brackets, value } = &**field;
             let Some((key, rest)) = split_key(&brackets[*used..]) else { continue };
             let Some(key) = key.map(<[u8]>::to_vec).or_else(|| level.next_index()) else { continue };
             level.highest_index = level.highest_index.max(integer_key(&key));
