@@ -25,7 +25,8 @@ fn an_error_or_a_panic_is_a_bare_500_for_that_request_after_which_defers_run() {
                         co::sleep(ms(1)).unwrap();
                     }
                     panic!("secret")
-                })?;
+                })?
+                .detach();
                 Ok(())
             }
         }

@@ -112,7 +112,7 @@ fn another_coroutine_or_thread_may_answer_later() {
         if request.path() == "/thread" {
             std::thread::spawn(answer);
         } else {
-            co::go(answer)?;
+            co::go(answer)?.detach();
         }
         Ok(())
     });

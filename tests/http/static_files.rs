@@ -83,7 +83,7 @@ fn conditions_and_ranges() {
         ("Range: bytes=-2".into(), (206, "89")),
         ("Range: bytes=-20".into(), (206, "0123456789")),
         ("Range: bytes=8-99".into(), (206, "89")),
-        ("Range: bytes=10-".into(), (416, "")),
+        ("Range: bytes=10-".into(), (416, "Range Not Satisfiable\n")),
         ("Range: bytes=2-4\r\nIf-Range: \"other\"".into(), (200, "0123456789")),
     ] {
         assert_eq!(request(&server, "GET /app.css", &format!("{headers}\r\n"), "").brief(), expected, "{headers}");
