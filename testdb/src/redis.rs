@@ -42,7 +42,7 @@ impl TestRedis {
     #[track_caller]
     pub fn with_tls() -> Self {
         let config = |folder: &Path, tls_port| {
-            certificate::issue(folder)?;
+            certificate::issue(folder, certificate::Version::V3)?;
             Ok(format!("tls-port {tls_port}\ntls-cert-file certificate.pem\ntls-key-file key.pem\ntls-auth-clients no"))
         };
         Self::create(false, config).expect("the test Redis did not start")
