@@ -33,6 +33,8 @@ pub enum ErrorKind {
     File,
     /// The coroutine's wait was canceled, or ran into a `co::timeout`.
     Canceled,
+    /// A task, a table or a TCP connection failed, and its `server::Error` was converted.
+    Server,
 }
 
 /// A failure of the server, a request or a response. It prints as one line that includes its cause.
@@ -174,8 +176,10 @@ impl From<server::Error> for Error {
     fn from(error: server::Error) -> Self {
         match error.kind() {
             server::ErrorKind::Start => Self::new(ErrorKind::Start, error),
+            server::ErrorKind::Canceled => Self::new(ErrorKind::Canceled, error),
+            server::ErrorKind::TaskFailed => Self::new(ErrorKind::Server, "a task failed").caused_by(error),
             _ if Unavailable::is_in(&error) => Self::new(ErrorKind::Unavailable, error),
-            _ => Self::new(ErrorKind::Canceled, error),
+            _ => Self::new(ErrorKind::Server, error),
         }
     }
 }

@@ -41,3 +41,6 @@ pub use router::{Failure, Next, Router};
 pub use testing::{TestClient, TestReply, TestRequest};
 #[cfg(feature = "websocket")]
 pub use websocket::{Connection, WebSocket};
+
+/// A port that speaks plain TCP, for [`Server::listen`]. Its callbacks get this crate's [`ServerHandle`].
+pub type TcpPort = may_swoole_server::TcpPortFor<ServerHandle>;

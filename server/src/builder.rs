@@ -1,24 +1,7 @@
-//! Setting a server up, and starting it.
+//! Setting a server up.
 
-use std::ops::Deref;
-
-use may_swoole_runtime as co;
-use tokio::sync::oneshot;
-
-use crate::run::{self, Lifecycle, OpenPort, Signals};
-use crate::settings::Settings;
-use crate::{Error, Port, Result, ServerHandle, listener};
-
-/// All that a server is given, whatever its protocols.
-#[derive(Default)]
-pub struct Setup {
-    /// What holds for all ports.
-    pub settings: Settings,
-    /// The callbacks around the start and the stop.
-    pub lifecycle: Lifecycle,
-    /// The ports after the first.
-    pub ports: Vec<Port>,
-}
+use crate::host::{Setup, Signals};
+use crate::{Port, Result, RunningServer, ServerHandle};
 
 /// The methods that every kind of server has, as inherent ones so that users import no trait.
 ///
@@ -55,42 +38,119 @@ macro_rules! server_methods {
             self
         }
 
+        /// The blocking calls that suspend instead, on workers, task workers and in processes. The default is none.
+        pub fn hook_flags(mut self, hooks: $crate::host::Hooks) -> Self {
+            self.setup().settings.hook_flags = hooks;
+            self
+        }
+
+        /// How many threads run tasks. The default is none, so set it before you call `task`.
+        #[doc(alias = "task_worker_num")]
+        pub fn task_workers(mut self, count: usize) -> Self {
+            self.setup().settings.task_workers = count;
+            self
+        }
+
+        /// How many tasks each task worker runs at once. The default is 1; raise it only for tasks that suspend.
+        #[doc(alias = "task_enable_coroutine")]
+        pub fn task_concurrency(mut self, count: usize) -> Self {
+            self.setup().settings.task_concurrency = count;
+            self
+        }
+
+        /// Tasks beyond this many waiting ones are refused. The default is 10,000.
+        pub fn task_queue_size(mut self, count: usize) -> Self {
+            self.setup().settings.task_queue_size = count;
+            self
+        }
+
+        /// Adds a long-running job, such as a queue's consumer, on a thread of its own, where it may suspend or block.
+        ///
+        /// It begins after `on_start`. After an error or a panic it is called again, with growing pauses. It should
+        /// return once the server is stopping, which `is_stopping` and `until_stopping` tell it.
+        #[doc(alias = "addProcess")]
+        pub fn process(
+            mut self,
+            name: &str,
+            f: impl Fn(&$handle) -> $crate::HandlerResult + Send + Sync + 'static,
+        ) -> Self {
+            self.setup().jobs.push($crate::host::Job::new(name, None, move |server| f(&server.to())));
+            self
+        }
+
+        /// Adds a job that runs at the times of a cron expression, on a thread of its own. A failure is logged.
+        #[doc(alias = "crontab")]
+        pub fn cron(
+            mut self,
+            name: &str,
+            when: impl Into<$crate::Cron>,
+            f: impl Fn(&$handle) -> $crate::HandlerResult + Send + Sync + 'static,
+        ) -> Self {
+            self.setup().jobs.push($crate::host::Job::new(name, Some(when.into()), move |server| f(&server.to())));
+            self
+        }
+
         /// Runs on each worker, with its number. No request is served until all have ended; an error fails the start.
+        #[track_caller]
         pub fn on_worker_start(
             mut self,
             f: impl Fn(&$handle, usize) -> $crate::HandlerResult + Send + Sync + 'static,
         ) -> Self {
-            self.setup().lifecycle.worker_start = Some(Box::new(move |server, id| f(&server.to(), id)));
+            let name = $crate::host::CallbackName::new("on_worker_start");
+            self.setup().lifecycle.worker_start = Some(Box::new(move |server, id| {
+                name.apply();
+                f(&server.to(), id)
+            }));
             self
         }
 
         /// Runs once the server takes requests, with its addresses known. An error fails the start.
+        #[track_caller]
         pub fn on_start(mut self, f: impl FnOnce(&$handle) -> $crate::HandlerResult + Send + 'static) -> Self {
-            self.setup().lifecycle.start = Some(Box::new(move |server| f(&server.to())));
+            let name = $crate::host::CallbackName::new("on_start");
+            self.setup().lifecycle.start = Some(Box::new(move |server| {
+                name.apply();
+                f(&server.to())
+            }));
             self
         }
 
         /// Runs when the server has stopped accepting, while requests finish.
+        #[track_caller]
         pub fn on_before_shutdown(
             mut self,
             f: impl FnOnce(&$handle) -> $crate::HandlerResult + Send + 'static,
         ) -> Self {
-            self.setup().lifecycle.before_shutdown = Some(Box::new(move |server| f(&server.to())));
+            let name = $crate::host::CallbackName::new("on_before_shutdown");
+            self.setup().lifecycle.before_shutdown = Some(Box::new(move |server| {
+                name.apply();
+                f(&server.to())
+            }));
             self
         }
 
         /// Runs on each worker, with its number, after the requests of all workers have ended.
+        #[track_caller]
         pub fn on_worker_stop(
             mut self,
             f: impl Fn(&$handle, usize) -> $crate::HandlerResult + Send + Sync + 'static,
         ) -> Self {
-            self.setup().lifecycle.worker_stop = Some(Box::new(move |server, id| f(&server.to(), id)));
+            let name = $crate::host::CallbackName::new("on_worker_stop");
+            self.setup().lifecycle.worker_stop = Some(Box::new(move |server, id| {
+                name.apply();
+                f(&server.to(), id)
+            }));
             self
         }
 
         /// Runs last, after every worker has stopped: the place to close a pool.
+        #[track_caller]
         pub fn on_shutdown(mut self, f: impl FnOnce(&$handle) -> $crate::HandlerResult + Send + 'static) -> Self {
-            self.setup().lifecycle.shutdown = Some(Box::new(move |server| f(&server.to())));
+            let name = $crate::host::CallbackName::new("on_shutdown");
+            self.setup().lifecycle.shutdown = Some(Box::new(move |server| {
+                name.apply();
+                f(&server.to())
+            }));
             self
         }
     };
@@ -123,76 +183,5 @@ impl Server {
 
     fn setup(&mut self) -> &mut Setup {
         &mut self.setup
-    }
-}
-
-impl Setup {
-    /// Starts the server, and returns once it takes requests.
-    pub fn launch(self, first_port: impl Into<Option<Port>>, signals: Signals) -> Result<RunningServer> {
-        let Self { settings, lifecycle, ports } = self;
-        settings.validate()?;
-        let ports = first_port.into().into_iter().chain(ports).map(open).collect::<Result<Vec<_>>>()?;
-        let local_addrs = ports.iter().map(|(socket, _)| listener::local_addr(socket).map_err(Error::start));
-        let server = ServerHandle::new(local_addrs.collect::<Result<_>>()?, settings);
-        let (started, stopped) = run::spawn(server.clone(), ports, lifecycle, signals)?;
-        let mut running = RunningServer { server, stopped };
-        if co::wait(started)?.is_err() {
-            running.outcome()?;
-        }
-        Ok(running)
-    }
-}
-
-fn open(port: Port) -> Result<(socket2::Socket, OpenPort)> {
-    port.protocol.validate()?;
-    let open = OpenPort {
-        #[cfg(feature = "tls")]
-        tls: port.tls.map(|files| crate::tls::Tls::load(&files, port.protocol.alpn_protocols())).transpose()?,
-        protocol: port.protocol,
-    };
-    let address = port.address;
-    let socket =
-        listener::bind(&address).map_err(|error| Error::start(format_args!("cannot listen on {address}: {error}")))?;
-    Ok((socket, open))
-}
-
-/// A server in the background, from [`Server::spawn`]. Dropping it starts a shutdown, and does not wait for it.
-#[must_use = "dropping it stops the server"]
-pub struct RunningServer {
-    server: ServerHandle,
-    stopped: oneshot::Receiver<Result<()>>,
-}
-
-impl RunningServer {
-    /// Shuts the server down as SIGTERM would, and suspends until it has stopped.
-    pub fn stop(self) -> Result<()> {
-        self.shutdown();
-        self.wait()
-    }
-
-    /// Suspends until the server has stopped.
-    pub fn wait(mut self) -> Result<()> {
-        self.outcome()
-    }
-
-    fn outcome(&mut self) -> Result<()> {
-        if self.stopped.is_terminated() {
-            return Ok(());
-        }
-        co::wait(&mut self.stopped)?.unwrap_or_else(|_| Err(Error::start("the server's main thread failed")))
-    }
-}
-
-impl Deref for RunningServer {
-    type Target = ServerHandle;
-
-    fn deref(&self) -> &ServerHandle {
-        &self.server
-    }
-}
-
-impl Drop for RunningServer {
-    fn drop(&mut self) {
-        self.shutdown();
     }
 }

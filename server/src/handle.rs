@@ -3,53 +3,31 @@
 use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use dashmap::DashMap;
+use may_swoole_runtime::{self as co, host};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::watch;
 
+use crate::outbox::Outbox;
 use crate::routes::{Registry, RouteStats};
 use crate::settings::Settings;
-
-/// Names a connection on any worker and port: Swoole's `fd`. A server never reuses one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ConnectionId(pub u64);
-
-impl fmt::Display for ConnectionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl From<u64> for ConnectionId {
-    fn from(number: u64) -> Self {
-        Self(number)
-    }
-}
-
-impl From<ConnectionId> for u64 {
-    fn from(id: ConnectionId) -> Self {
-        id.0
-    }
-}
-
-impl std::str::FromStr for ConnectionId {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
-    }
-}
+use crate::supervisor::child;
+use crate::task_queue::TaskQueue;
+use crate::{ConnectionId, Error, Result};
 
 /// The steps of a server's life, in order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Phase {
     Serving,
-    /// Nothing new is accepted, and running requests finish.
+    /// After a reload: another process accepts, and open connections get a moment for the request that may be on its way.
+    Retiring,
+    /// Nothing new is accepted, idle connections close, and running work finishes.
     Draining,
     /// Whatever is left is dropped, and workers run their stop callback.
     Stopping,
@@ -61,6 +39,8 @@ pub(crate) enum Phase {
 #[repr(align(128))]
 pub struct Counters {
     pub(crate) connections: AtomicUsize,
+    /// The runtime's name for the worker.
+    pub(crate) loop_id: AtomicU64,
     /// Requests or messages so far.
     pub requests: AtomicU64,
     /// Their handlers that are running. A stop waits for these.
@@ -72,14 +52,18 @@ pub(crate) struct Shared {
     pub workers: Box<[Arc<Counters>]>,
     pub accepted: AtomicU64,
     pub refused: AtomicU64,
+    pub ports_closed: AtomicBool,
+    pub tasks: Arc<TaskQueue>,
+    /// One for each TCP connection.
+    pub outboxes: DashMap<ConnectionId, Arc<Outbox>>,
     last_connection_id: AtomicU64,
     /// One value of each type that a protocol has asked for.
     protocol_states: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     local_addrs: Vec<SocketAddr>,
     start_time: SystemTime,
     phase: watch::Sender<Phase>,
-    /// Whether `phase` is past `Serving`, readable without a lock.
-    is_stopping: AtomicBool,
+    /// When `phase` left `Serving`. It is read without a lock.
+    stop_time: OnceLock<SystemTime>,
 }
 
 /// A running server. Clones are cheap, and work from any thread.
@@ -104,11 +88,15 @@ pub struct Stats {
     pub close_count: u64,
     /// Connections turned away at `max_connections`.
     pub abort_count: u64,
-    /// Requests so far, running ones included.
+    /// HTTP requests and TCP packets so far, running ones included.
     pub request_count: u64,
-    /// Request handlers that are running.
+    /// Their handlers that are running.
     pub concurrency: usize,
-    /// Live coroutines in the process. Each worker keeps one of its own, and so does the server.
+    /// How many task workers there are.
+    pub task_worker_num: usize,
+    /// Tasks that are waiting or running.
+    pub tasking_num: usize,
+    /// Live coroutines in the process. Each of the server's threads keeps one of its own.
     pub coroutine_num: usize,
     /// The sum of each thread's highest count of coroutines.
     pub coroutine_peak_num: usize,
@@ -127,7 +115,10 @@ impl ServerHandle {
             local_addrs,
             start_time: SystemTime::now(),
             phase: watch::Sender::new(Phase::Serving),
-            is_stopping: AtomicBool::new(false),
+            ports_closed: AtomicBool::new(false),
+            stop_time: OnceLock::new(),
+            tasks: Arc::new(TaskQueue::new(settings.task_queue_size)),
+            outboxes: DashMap::new(),
             settings,
         }))
     }
@@ -151,7 +142,44 @@ impl ServerHandle {
     /// Whether a shutdown has begun. An endless stream should end when it has.
     #[inline]
     pub fn is_stopping(&self) -> bool {
-        self.0.is_stopping.load(Acquire)
+        self.0.stop_time.get().is_some()
+    }
+
+    /// Calls `wait`, and cancels what it waits for when a shutdown begins. Returns `None` then, or if one has begun.
+    ///
+    /// This is how a process waits for its next piece of work: `while let Some(job) = server.until_stopping(|| ...)?`.
+    /// It cancels as `co::cancel` does, so it needs a coroutine, and a result that has arrived is never lost.
+    pub fn until_stopping<T, E>(
+        &self,
+        wait: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<Option<T>, E> {
+        if self.is_stopping() {
+            return Ok(None);
+        }
+        let Some(caller) = co::id() else { return wait().map(Some) };
+        let was_canceled = Arc::new(AtomicBool::new(false));
+        let (server, canceled) = (self.clone(), was_canceled.clone());
+        let watcher = tokio::spawn(async move {
+            server.stopping().await;
+            canceled.store(true, Relaxed);
+            co::cancel(caller);
+        });
+        scopeguard::defer!(watcher.abort());
+        let outcome = wait();
+        if !was_canceled.load(Relaxed) {
+            return outcome.map(Some);
+        }
+        // A cancel that came too late for `wait` would fail the caller's next wait.
+        _ = host::check_interrupt();
+        Ok(outcome.ok())
+    }
+
+    /// Asks the supervisor for a reload, as SIGUSR1 does, and does not wait. It is `Misuse` without a supervisor.
+    pub fn reload(&self) -> Result<()> {
+        let child = child::get()
+            .ok_or_else(|| Error::misuse("a reload needs a supervisor: call `server::supervise()` first in `main`"))?;
+        child.ask_for_reload();
+        Ok(())
     }
 
     /// The current counts.
@@ -160,7 +188,7 @@ impl ServerHandle {
         let worker_connection_num: Vec<_> = workers().map(|worker| worker.connections.load(Relaxed)).collect();
         let connection_num = worker_connection_num.iter().sum();
         let accept_count = self.0.accepted.load(Relaxed);
-        let coroutines = may_swoole_runtime::process_stats();
+        let coroutines = co::process_stats();
         Stats {
             start_time: self.0.start_time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
             worker_num: self.0.workers.len(),
@@ -171,6 +199,8 @@ impl ServerHandle {
             abort_count: self.0.refused.load(Relaxed),
             request_count: workers().map(|worker| worker.requests.load(Relaxed)).sum(),
             concurrency: workers().map(|worker| worker.running.load(Relaxed)).sum(),
+            task_worker_num: self.0.settings.task_workers,
+            tasking_num: self.0.tasks.unfinished(),
             coroutine_num: coroutines.coroutine_num,
             coroutine_peak_num: coroutines.coroutine_peak_num,
             routes: self.protocol_state::<Registry>().stats(),
@@ -179,8 +209,16 @@ impl ServerHandle {
 
     /// Moves on to a later phase, never back.
     pub(crate) fn advance(&self, next: Phase) {
-        self.0.is_stopping.store(true, Release);
+        self.0.stop_time.get_or_init(SystemTime::now);
         self.0.phase.send_if_modified(|phase| *phase < next && std::mem::replace(phase, next) < next);
+    }
+
+    pub(crate) fn stop_time(&self) -> Option<SystemTime> {
+        self.0.stop_time.get().copied()
+    }
+
+    pub(crate) fn has_reached(&self, phase: Phase) -> bool {
+        *self.0.phase.borrow() >= phase
     }
 
     pub(crate) async fn reached(&self, phase: Phase) {
@@ -193,6 +231,11 @@ impl ServerHandle {
 impl ServerHandle {
     /// Ends when a shutdown begins.
     pub fn stopping(&self) -> impl Future<Output = ()> {
+        self.reached(Phase::Retiring)
+    }
+
+    /// Ends when idle connections should close. After a reload that is a moment later than `stopping`.
+    pub fn closing(&self) -> impl Future<Output = ()> {
         self.reached(Phase::Draining)
     }
 

@@ -56,7 +56,7 @@ pub trait Service: Send + Sync {
     /// of the worker, and is dropped after `max_wait_time`.
     fn serve(self: Arc<Self>, connection: Connection) -> Pin<Box<dyn Future<Output = ()> + Send>>;
 
-    /// Called when a stop begins.
+    /// Called when a stop begins, unless it is that of a reload, which must refuse nothing.
     fn drain(&self) {}
 }
 

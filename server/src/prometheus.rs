@@ -19,6 +19,8 @@ impl Stats {
             ("server_accepted_total", "Connections accepted.", self.accept_count),
             ("server_refused_total", "Connections turned away at max_connections.", self.abort_count),
             ("server_running_handlers", "Handlers that are running.", self.concurrency as u64),
+            ("server_task_workers", "Task worker threads.", self.task_worker_num as u64),
+            ("server_tasks", "Tasks that are waiting or running.", self.tasking_num as u64),
             ("server_coroutines", "Live coroutines in the process.", self.coroutine_num as u64),
         ] {
             write_family(f, name, if name.ends_with("_total") { "counter" } else { "gauge" }, help)?;

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use may_swoole_runtime::Hooks;
+
 use crate::{Error, Result};
 
 /// The highest value of a count that has no natural limit.
@@ -12,6 +14,10 @@ pub struct Settings {
     pub workers: usize,
     pub max_connections: usize,
     pub max_wait_time: Duration,
+    pub hook_flags: Hooks,
+    pub task_workers: usize,
+    pub task_concurrency: usize,
+    pub task_queue_size: usize,
 }
 
 impl Default for Settings {
@@ -20,6 +26,10 @@ impl Default for Settings {
             workers: std::thread::available_parallelism().map_or(1, usize::from),
             max_connections: default_max_connections(),
             max_wait_time: Duration::from_secs(3),
+            hook_flags: Hooks::empty(),
+            task_workers: 0,
+            task_concurrency: 1,
+            task_queue_size: 10_000,
         }
     }
 }
@@ -32,7 +42,13 @@ fn default_max_connections() -> usize {
 
 impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
-        check_counts([("workers", self.workers, 1..=4096), ("max_connections", self.max_connections, 1..=MANY)])
+        check_counts([
+            ("workers", self.workers, 1..=4096),
+            ("max_connections", self.max_connections, 1..=MANY),
+            ("task_workers", self.task_workers, 0..=4096),
+            ("task_concurrency", self.task_concurrency, 1..=MANY),
+            ("task_queue_size", self.task_queue_size, 1..=MANY),
+        ])
     }
 }
 

@@ -50,7 +50,7 @@ impl Tls {
     ) -> Option<TlsStream<S>> {
         tokio::select! {
             handshake = tokio::time::timeout(limit, self.0.accept(stream)) => handshake.ok()?.ok(),
-            () = server.stopping() => None,
+            () = server.closing() => None,
         }
     }
 }

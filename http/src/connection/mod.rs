@@ -149,17 +149,15 @@ async fn drive<C: Future + Unpin>(
     current_wait: impl Fn(&State) -> Option<Wait>,
 ) -> Result<C::Output, Wait> {
     let server = &state.worker.server;
-    let mut stopping = pin!(server.stopping());
+    let mut server_closing = pin!(server.closing());
     let (mut subscribed, mut closing) = (false, false);
     let mut timer: Option<(Wait, Pin<Box<Sleep>>)> = None;
     let mut evictable = None;
     poll_fn(|cx| {
         let evictable = evictable.get_or_insert_with(|| Evictable::new(server, cx.waker()));
-        // A task's waker never changes, so one poll subscribes for good, and requests take no shared lock.
-        if !std::mem::replace(&mut subscribed, true) {
-            _ = stopping.as_mut().poll(cx);
-        }
-        if !closing && (server.is_stopping() || evictable.is_evicted()) {
+        // A task's waker never changes, so one poll subscribes until the stop begins, and requests take no shared lock.
+        let must_poll = !std::mem::replace(&mut subscribed, true) || server.is_stopping();
+        if !closing && (must_poll && server_closing.as_mut().poll(cx).is_ready() || evictable.is_evicted()) {
             closing = true;
             close_gracefully(Pin::new(connection));
         }

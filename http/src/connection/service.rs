@@ -49,6 +49,10 @@ pub(super) async fn respond(
         busy.0.framing.note_upgrade();
         *busy.0.upgrade.lock() = reply.extensions_mut().remove().map(Box::new);
     }
+    // After a reload, this is what moves a keep-alive client to the new process without failing a request.
+    if busy.0.worker.server.is_stopping() && version < Version::HTTP_2 && !reply.status().is_informational() {
+        reply.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+    }
     tally.end(reply.status(), reply.body().remaining());
     Ok(reply.map(|body| Outgoing::new(body, busy, version)))
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use may_swoole_runtime::host::Throttle;
+use may_swoole_runtime::host::{self, Throttle};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 
@@ -66,10 +66,14 @@ impl Acceptor {
         self.server.0.workers[worker].connections.load(Relaxed)
     }
 
-    /// The worker with the fewest connections. Among equals, each in turn.
+    /// The worker with the fewest connections, unless it is blocked. Among equals, each in turn.
     fn next_worker(&self) -> usize {
         let (last, count) = (self.last_worker.load(Relaxed), self.inboxes.len());
-        let next = (1..=count).map(|step| (last + step) % count).min_by_key(|&worker| self.load(worker)).unwrap_or(0);
+        let is_stuck = |worker: usize| host::is_stuck(self.server.0.workers[worker].loop_id.load(Relaxed));
+        let next = (1..=count)
+            .map(|step| (last + step) % count)
+            .min_by_key(|&worker| (is_stuck(worker), self.load(worker)))
+            .unwrap_or(0);
         self.last_worker.store(next, Relaxed);
         next
     }

@@ -1,13 +1,16 @@
-//! The threads of a running server: the master, which accepts connections and leads the stop, and the workers.
+//! The threads of a running server: the master, which accepts connections and leads the stop, the workers, the
+//! task workers, and one for each job.
 
 mod accept;
 mod master;
+mod signals;
+mod thread;
 mod worker;
 
 use std::sync::Arc;
 
-pub use master::Signals;
-pub(crate) use master::spawn;
+pub(crate) use master::{spawn, stop_limit};
+pub use signals::Signals;
 
 use crate::port::Protocol;
 use crate::{HandlerResult, ServerHandle};

@@ -3,20 +3,18 @@
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use may_swoole_runtime::{self as co, Timer};
+use may_swoole_runtime as co;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::thread::{self, Progress, wait_for};
 use super::{OpenPort, WorkerCallback};
+use crate::callback::end_other_coroutines;
 use crate::handle::{Counters, Phase};
 use crate::port::{Connection, Service, Worker};
-use crate::{Error, Result, ServerHandle, callback};
-
-/// How often a stopping worker checks whether its work has ended. It polls so that requests need not notify it.
-const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
+use crate::{Result, ServerHandle, callback};
 
 /// What every worker is given.
 pub(crate) struct Plan {
@@ -50,16 +48,8 @@ impl Drop for Counted {
     }
 }
 
-/// A worker reports each step by dropping its sender, after sending the error if there was one.
-#[derive(Clone)]
-pub(crate) struct Progress {
-    pub started: mpsc::UnboundedSender<Error>,
-    pub drained: mpsc::UnboundedSender<()>,
-    pub stopped: mpsc::UnboundedSender<()>,
-}
-
 /// Starts worker `id`, and returns where to send its connections.
-pub(crate) fn spawn(
+pub(super) fn spawn(
     id: usize,
     server: &ServerHandle,
     plan: Arc<Plan>,
@@ -67,23 +57,14 @@ pub(crate) fn spawn(
 ) -> Result<mpsc::UnboundedSender<Accepted>> {
     let worker = Worker { id, server: server.clone(), counters: server.0.workers[id].clone() };
     let (sender, inbox) = mpsc::unbounded_channel();
-    let main = move || {
-        let mut progress = Some(progress);
-        let ran = co::run(|| progress.take().map(|progress| run(&worker, &plan, inbox, progress)));
-        if let (Err(error), Some(progress)) = (ran, progress) {
-            _ = progress.started.send(Error::start(error));
-        }
-    };
-    std::thread::Builder::new()
-        .name(format!("worker-{id}"))
-        .spawn(main)
-        .map_err(|error| Error::start(format_args!("cannot start a worker thread: {error}")))?;
+    thread::spawn(format!("worker-{id}"), server, progress, move |progress| run(&worker, &plan, inbox, progress))?;
     Ok(sender)
 }
 
 fn run(worker: &Worker, plan: &Arc<Plan>, inbox: mpsc::UnboundedReceiver<Accepted>, progress: Progress) {
     let Progress { started, drained, stopped } = progress;
     let server = &worker.server;
+    worker.counters.loop_id.store(co::host::loop_id(), Relaxed);
     let bound = |pick: fn(&Plan) -> &Option<WorkerCallback>| {
         let (plan, server, id) = (plan.clone(), server.clone(), worker.id);
         move || pick(&plan).as_ref().map_or(Ok(()), |callback| callback(&server, id))
@@ -95,10 +76,12 @@ fn run(worker: &Worker, plan: &Arc<Plan>, inbox: mpsc::UnboundedReceiver<Accepte
     let services: Vec<_> = plan.ports.iter().map(|port| port.protocol.clone().service(worker.clone())).collect();
     let mut connections = tokio::spawn(take_connections(server.clone(), plan.clone(), services.clone(), inbox));
     wait_for(async || server.stopping().await);
-    services.iter().for_each(|service| service.drain());
+    if server.has_reached(Phase::Draining) {
+        services.iter().for_each(|service| service.drain());
+    }
     wait_for(async || {
         tokio::select! {
-            () = drain(&worker.counters) => {}
+            () = drain(worker) => {}
             () = server.reached(Phase::Stopping) => {}
         }
     });
@@ -106,9 +89,10 @@ fn run(worker: &Worker, plan: &Arc<Plan>, inbox: mpsc::UnboundedReceiver<Accepte
 
     // The loop lives on until all workers are done: their handlers may use a pooled connection that it drives.
     wait_for(async || _ = (&mut connections).await);
+    thread::name_unfinished(co::id());
     end_other_coroutines();
     if has_started {
-        callback::run_at_stop("on_worker_stop", bound(|plan| &plan.on_stop));
+        callback::run_apart_logged("on_worker_stop", bound(|plan| &plan.on_stop));
     }
     drop(stopped);
     wait_for(async || server.reached(Phase::Stopped).await);
@@ -153,26 +137,12 @@ impl OpenPort {
     }
 }
 
-/// Waits for connections and their handlers, then for what those left running: defers and child coroutines.
-async fn drain(counters: &Counters) {
-    while counters.connections.load(Relaxed) + counters.running.load(Relaxed) > 0 {
-        tokio::time::sleep(DRAIN_INTERVAL).await;
-    }
-    Timer::clear_all();
-    while co::stats().coroutine_num > 1 {
-        tokio::time::sleep(DRAIN_INTERVAL).await;
-    }
-}
-
-/// Waits even if the application cancels this coroutine, as it does when it cancels all of `co::list`.
-fn wait_for(mut event: impl AsyncFnMut()) {
-    while co::wait(event()).is_err() {}
-}
-
-/// Clears this thread's timers and unwinds its other coroutines, so that their defers run.
-pub(crate) fn end_other_coroutines() {
-    Timer::clear_all();
-    for id in co::list() {
-        co::cancel_unwind(id);
-    }
+/// Waits for connections and their handlers, then for what those left running: defers, child coroutines and tasks.
+async fn drain(Worker { server, counters, .. }: &Worker) {
+    // Until the ports are closed, a connection may still come.
+    thread::until(|| {
+        server.0.ports_closed.load(Acquire) && counters.connections.load(Relaxed) + counters.running.load(Relaxed) == 0
+    })
+    .await;
+    thread::drain_coroutines(|| server.0.tasks.unfinished() == 0).await;
 }
