@@ -50,6 +50,9 @@ pub mod guide {
     #[doc = include_str!("../docs/rows.md")]
     pub mod rows {}
     #[cfg(feature = "pool")]
+    #[doc = include_str!("../docs/sql.md")]
+    pub mod sql {}
+    #[cfg(feature = "pool")]
     #[doc = include_str!("../docs/testing.md")]
     pub mod testing {}
     #[cfg(feature = "pool")]
