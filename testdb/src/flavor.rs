@@ -76,7 +76,7 @@ impl Flavor {
         let own: &[&str] = if self.is_mariadb {
             &["--innodb-log-file-size=16M"]
         } else {
-            &["--innodb-redo-log-capacity=32M", "--auto-generate-certs=OFF", "--skip-log-bin"]
+            &["--loose-innodb-redo-log-capacity=32M", "--loose-auto-generate-certs=OFF", "--skip-log-bin"]
         };
         [
             "--no-defaults",
