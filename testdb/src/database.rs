@@ -172,6 +172,13 @@ impl TestDb {
         path
     }
 
+    /// Whether the server offers TLS. Builds of MySQL 5.7 with yaSSL cannot, even after [`Builder::tls`].
+    pub fn offers_tls(&self) -> bool {
+        let state: Option<(String, String)> =
+            self.admin().query_first("SHOW VARIABLES LIKE 'have_ssl'").expect("the test database refused a statement");
+        self.sandbox.folder().join(certificate::CA_FILE).exists() && state.is_none_or(|(_, state)| state == "YES")
+    }
+
     /// Whether the server is MariaDB rather than MySQL.
     pub fn is_mariadb(&self) -> bool {
         self.flavor.is_mariadb

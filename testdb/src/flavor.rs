@@ -67,6 +67,9 @@ impl Flavor {
         );
         if !self.is_mariadb {
             args.push("--loose-mysqlx=OFF".into());
+            // A build that was moved after installation does not find its error messages.
+            let messages = self.server.with_file_name("../share/mysql");
+            args.extend(messages.is_dir().then(|| format!("--lc-messages-dir={}", messages.display())));
         }
         args
     }

@@ -79,7 +79,7 @@ fn logins_work_with_a_cold_and_a_warm_password_cache() {
     db.run("CREATE USER cold IDENTIFIED BY 'a password that is longer than the nonce'; CREATE USER open");
     let base = format!("mysql://cold:a password that is longer than the nonce@localhost:{}", db.server.port());
     let mut urls = vec![base.clone(), format!("{base}?socket={}", db.server.socket().display())];
-    urls.extend(cfg!(feature = "mysql-tls").then(|| format!("{base}?ssl-mode=REQUIRED")));
+    urls.extend((cfg!(feature = "mysql-tls") && db.server.offers_tls()).then(|| format!("{base}?ssl-mode=REQUIRED")));
     for url in urls {
         db.run("FLUSH PRIVILEGES");
         assert_eq!([user_of(&url).unwrap(), user_of(&url).unwrap()], ["cold", "cold"], "{url}");
@@ -91,6 +91,9 @@ fn logins_work_with_a_cold_and_a_warm_password_cache() {
 #[test]
 fn tls_verifies_the_chain_and_the_name() {
     let db = Db::new().with_table(100);
+    if !db.server.offers_tls() {
+        return assert!(user_of(&format!("{}?ssl=true", db.url)).unwrap_err().to_string().contains("not offer"));
+    }
     let ca = db.server.ca_file().display().to_string();
     let by_name = db.url.replace("127.0.0.1", "localhost");
     for url in [format!("{by_name}?ssl-ca={ca}"), format!("{}?ssl-mode=VERIFY_CA&ssl-ca={ca}", db.url)] {
@@ -146,7 +149,8 @@ fn an_unknown_user_is_denied_whichever_plugin_the_server_picks_for_it() {
         let error = user_of(&format!("mysql://mistyped{number}:pw@127.0.0.1:{}", db.server.port())).unwrap_err();
         assert!(matches!(error.code(), Some(1045 | 1698)), "{error}");
     }
-    if db.server.is_mariadb() {
+    // MariaDB has no such plugin, and a build with yaSSL has no RSA for it.
+    if db.server.is_mariadb() || !db.server.offers_tls() {
         return;
     }
     db.run("CREATE USER old IDENTIFIED WITH sha256_password BY 'pw'; CREATE USER bare IDENTIFIED WITH sha256_password");
@@ -171,11 +175,15 @@ fn tls_is_preferred_to_a_remote_server() {
     // A host counts as remote by its name, and this is another one for the loopback address.
     let remote = |url: &str| url.replace("127.0.0.1", "127.1");
     let db = Db::new();
-    assert!(is_encrypted(&remote(&db.url)) && is_encrypted(&format!("{}?ssl-mode=PREFERRED", db.url)));
+    let offers_tls = db.server.offers_tls();
+    assert_eq!(
+        [remote(&db.url), format!("{}?ssl-mode=PREFERRED", db.url)].map(|url| is_encrypted(&url)),
+        [offers_tls; 2]
+    );
     assert!(!is_encrypted(&db.url) && !is_encrypted(&format!("{}?ssl-mode=DISABLED", remote(&db.url))));
 
     let (relay, _) = db.relayed();
     let handshake = relay.inject(may_swoole_testdb::Fault::drop_reply([0x16, 3, 1]));
-    assert!(!is_encrypted(&remote(&relay.url(&db.url))) && handshake.is_triggered());
+    assert!(!is_encrypted(&remote(&relay.url(&db.url))) && handshake.is_triggered() == offers_tls);
     assert!(!is_encrypted(&remote(&Db::alone().url)), "that server offers no TLS");
 }

@@ -130,7 +130,7 @@ fn a_server_with_old_habits() {
     assert_eq!(conn.query::<Row>("SELECT * FROM t").unwrap().len(), 7);
 
     #[cfg(feature = "mysql-tls")]
-    {
+    if server.offers_tls() {
         assert!(crate::login::is_encrypted(&format!("{}?ssl-mode=REQUIRED", server.url())));
         let verified = format!("{}?ssl-mode=VERIFY_CA&ssl-ca={}", server.url(), server.ca_file().display());
         assert!(patient(&verified).build().unwrap_err().to_string().contains("X.509 v3"));
