@@ -1,85 +1,56 @@
 //! The handlers, written once for both engines.
 
 use std::num::IntErrorKind::{NegOverflow, PosOverflow};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::str::FromStr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::StatusCode;
+use may_swoole::http::{self, Error, ServerHandle};
 use may_swoole::pool::{self, Pool};
 use serde::Serialize;
 
 use crate::failures::{self, Failed};
-use crate::reply::{Failure, Reply};
-use crate::users::{self, Fail, LAST_ID, Mishap};
+use crate::reply::{Outcome, Reply};
+use crate::users::{self, Fail, LAST_ID, Mishap, no_such_user};
 
 pub struct Request<'a> {
-    pub method: &'a str,
-    pub path: &'a str,
+    /// The `{id}` of the route's path.
+    pub id: Option<&'a str>,
     pub query: &'a str,
     pub body: &'a Bytes,
+    /// `None` under may_minihttp.
+    pub server: Option<&'a ServerHandle>,
 }
 
-type Outcome = Result<Reply, Failure>;
-type Handler = fn(&Request) -> Outcome;
+pub type Handler = fn(&Request) -> Outcome;
 
-#[derive(Clone, Copy)]
-enum Method {
-    Get,
-    Post,
-}
+pub const ROUTES: &[(&str, &str, Handler)] = &[
+    ("GET", "/", |_| Reply::json(&users::first()?)),
+    ("GET", "/users/{id}", user_by_id),
+    ("GET", "/users/random", |_| user(fastrand::i64(1..=LAST_ID))),
+    ("GET", "/join/random", |_| Reply::json(&users::after(fastrand::i64(1..LAST_ID))?.ok_or_else(no_such_user)?)),
+    ("POST", "/transfer", transfer),
+    ("POST", "/transfer/random", random_transfer),
+    ("GET", "/slow", slow),
+    ("POST", "/echo", |request| Ok(Reply::new("Content-Type: application/octet-stream", request.body.clone()))),
+    ("GET", "/plain", |_| Ok(Reply::text("Hello"))),
+    ("GET", "/stats", stats),
+    // Apart from the rest, because it needs a connection and so waits when the pool is full.
+    ("GET", "/stats/database", |_| Reply::json(&Pool::default_pool()?.server_stats()?)),
+    ("GET", "/metrics", metrics),
+    ("GET", "/dashboard", dashboard),
+];
 
-fn route(path: &str) -> Option<(Method, Handler)> {
-    use Method::{Get, Post};
-    Some(match path {
-        "/" => (Get, |_| Reply::json(&users::first()?)),
-        "/users/random" => (Get, |_| user(fastrand::i64(1..=LAST_ID))),
-        "/transfer" => (Post, transfer),
-        "/transfer/random" => (Post, random_transfer),
-        "/slow" => (Get, slow),
-        "/echo" => (Post, |request| Ok(Reply::new(&["Content-Type: application/octet-stream"], request.body.clone()))),
-        "/plain" => (Get, |_| Ok(Reply::text("Hello"))),
-        "/stats" => (Get, stats),
-        // Apart from the rest, because it needs a connection and so waits when the pool is full.
-        "/stats/database" => (Get, |_| Reply::json(&Pool::default_pool()?.server_stats()?)),
-        "/metrics" => (Get, metrics),
-        "/dashboard" => (Get, dashboard),
-        _ if path.starts_with("/users/") => (Get, user_by_path),
-        _ => return None,
-    })
-}
-
-/// Never panics, and shows the client no internals.
-pub fn answer(request: &Request) -> Reply {
-    let outcome = match (route(request.path), request.method) {
-        (Some((Method::Get, handler)), "GET" | "HEAD") | (Some((Method::Post, handler)), "POST") => {
-            catch_unwind(AssertUnwindSafe(|| handler(request))).unwrap_or_else(|_| Err(Failure::internal("a panic")))
-        }
-        (Some((allowed, _)), _) => Ok(wrong_method(allowed)),
-        (None, _) => Err(Failure::new(StatusCode::NOT_FOUND, "there is no such route")),
-    };
-    outcome.inspect_err(|failure| failures::record(request.method, request.path, failure)).unwrap_or_else(Reply::from)
-}
-
-fn wrong_method(allowed: Method) -> Reply {
-    let reply = match allowed {
-        Method::Get => Reply::new(&["Allow: GET, HEAD"], "this route takes GET\n"),
-        Method::Post => Reply::new(&["Allow: POST"], "this route takes POST\n"),
-    };
-    Reply { status: StatusCode::METHOD_NOT_ALLOWED, ..reply }
-}
-
-fn user_by_path(request: &Request) -> Outcome {
-    match request.path["/users/".len()..].parse() {
+fn user_by_id(request: &Request) -> Outcome {
+    match request.id.unwrap_or_default().parse() {
         Ok(id) => user(id),
-        Err(error) if matches!(error.kind(), PosOverflow | NegOverflow) => Err(Failure::no_such_user()),
-        Err(_) => Err(Failure::bad_request("the id must be a whole number")),
+        Err(error) if matches!(error.kind(), PosOverflow | NegOverflow) => Err(no_such_user().into()),
+        Err(_) => Err(Error::bad_request("the id must be a whole number").into()),
     }
 }
 
 fn user(id: i64) -> Outcome {
-    Reply::json(&users::find(id)?.ok_or_else(Failure::no_such_user)?)
+    Reply::json(&users::find(id)?.ok_or_else(no_such_user)?)
 }
 
 fn transfer(request: &Request) -> Outcome {
@@ -87,7 +58,7 @@ fn transfer(request: &Request) -> Outcome {
         None => None,
         Some("error") => Some(Fail::Error),
         Some("panic") => Some(Fail::Panic),
-        Some(_) => return Err(Failure::bad_request("`fail` must be `error` or `panic`")),
+        Some(_) => return Err(Error::bad_request("`fail` must be `error` or `panic`").into()),
     };
     let mishap = Mishap { hold: request.optional("hold_ms")?.map(Duration::from_millis), fail };
     users::transfer(request.required("from")?, request.required("to")?, request.required("amount")?, mishap)?;
@@ -106,18 +77,22 @@ fn slow(request: &Request) -> Outcome {
     Ok(Reply::text("ok"))
 }
 
-fn stats(_: &Request) -> Outcome {
+fn stats(request: &Request) -> Outcome {
     #[derive(Serialize)]
     struct Stats {
+        pid: u32,
         pool: pool::Stats,
+        server: Option<http::Stats>,
         failures: Vec<Failed>,
     }
-    Reply::json(&Stats { pool: Pool::default_pool()?.stats(), failures: failures::latest() })
+    let (pool, server) = (Pool::default_pool()?.stats(), request.server.map(|server| server.stats()));
+    Reply::json(&Stats { pid: std::process::id(), pool, server, failures: failures::latest() })
 }
 
-fn metrics(_: &Request) -> Outcome {
-    let text = Pool::default_pool()?.stats().prometheus();
-    Ok(Reply::new(&["Content-Type: text/plain; version=0.0.4; charset=utf-8"], text))
+fn metrics(request: &Request) -> Outcome {
+    let mut text = Pool::default_pool()?.stats().prometheus();
+    text.extend(request.server.map(|server| server.stats().prometheus()));
+    Ok(Reply::new("Content-Type: text/plain; version=0.0.4; charset=utf-8", text))
 }
 
 fn dashboard(_: &Request) -> Outcome {
@@ -130,17 +105,17 @@ fn dashboard(_: &Request) -> Outcome {
         include_str!("dashboard/main.js"),
         "</script>"
     );
-    Ok(Reply::new(&["Content-Type: text/html; charset=utf-8"], PAGE))
+    Ok(Reply::new("Content-Type: text/html; charset=utf-8", PAGE))
 }
 
 impl Request<'_> {
-    fn optional<T: FromStr>(&self, name: &str) -> Result<Option<T>, Failure> {
+    fn optional<T: FromStr>(&self, name: &str) -> http::Result<Option<T>> {
         let value = form_urlencoded::parse(self.query.as_bytes()).find(|(key, _)| key == name);
         let parsed = value.map(|(_, text)| text.parse()).transpose();
-        parsed.map_err(|_| Failure::bad_request(format_args!("`{name}` is not a whole number within its range")))
+        parsed.map_err(|_| Error::bad_request(format_args!("`{name}` is not a whole number within its range")))
     }
 
-    fn required<T: FromStr>(&self, name: &str) -> Result<T, Failure> {
-        self.optional(name)?.ok_or_else(|| Failure::bad_request(format_args!("`{name}` is missing")))
+    fn required<T: FromStr>(&self, name: &str) -> http::Result<T> {
+        self.optional(name)?.ok_or_else(|| Error::bad_request(format_args!("`{name}` is missing")))
     }
 }

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use may_swoole::http::{BoxError, Error};
 use may_swoole::pool::{self, Conn, Row};
 use may_swoole::{co, with_conn};
 
-use crate::reply::Failure;
-
 /// The seeded ids run from 1 to this.
 pub const LAST_ID: i64 = 10_000;
+
+pub fn no_such_user() -> Error {
+    Error::with_status(404, "there is no such user")
+}
 
 #[with_conn]
 pub fn seed(conn: &Conn) -> pool::Result<()> {
@@ -23,6 +26,11 @@ pub fn first(conn: &Conn) -> pool::Result<Vec<Row>> {
 #[with_conn]
 pub fn find(conn: &Conn, id: i64) -> pool::Result<Option<Row>> {
     conn.exec_first("SELECT * FROM users WHERE id = ?", (id,))
+}
+
+#[with_conn]
+pub fn after(conn: &Conn, id: i64) -> pool::Result<Option<Row>> {
+    conn.exec_first("SELECT b.* FROM users a JOIN users b ON b.id = a.id + 1 WHERE a.id = ?", (id,))
 }
 
 #[with_conn]
@@ -43,19 +51,19 @@ pub enum Fail {
 }
 
 #[with_conn(transaction)]
-pub fn transfer(conn: &Conn, from: i64, to: i64, amount: i32, mishap: Mishap) -> Result<(), Failure> {
+pub fn transfer(conn: &Conn, from: i64, to: i64, amount: i32, mishap: Mishap) -> Result<(), BoxError> {
     add_to_balance(conn, from, -i64::from(amount))?;
     if let Some(duration) = mishap.hold {
-        co::sleep(duration).map_err(Failure::internal)?;
+        co::sleep(duration)?;
     }
     match mishap.fail {
-        Some(Fail::Error) => Err(Failure::internal("the request asked for an error")),
+        Some(Fail::Error) => Err("the request asked for an error".into()),
         Some(Fail::Panic) => panic!("the request asked for a panic"),
         None => add_to_balance(conn, to, amount.into()),
     }
 }
 
-fn add_to_balance(conn: &Conn, id: i64, amount: i64) -> Result<(), Failure> {
+fn add_to_balance(conn: &Conn, id: i64, amount: i64) -> Result<(), BoxError> {
     conn.exec_drop("UPDATE users SET balance = balance + ? WHERE id = ?", (amount, id))?;
-    if amount != 0 && conn.affected_rows() == 0 { Err(Failure::no_such_user()) } else { Ok(()) }
+    if amount != 0 && conn.affected_rows() == 0 { Err(no_such_user().into()) } else { Ok(()) }
 }

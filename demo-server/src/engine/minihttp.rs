@@ -8,12 +8,12 @@ use anyhow::Result;
 use http::StatusCode;
 use may_minihttp::{HttpServer, HttpService};
 use may_swoole::co;
+use may_swoole::http::Error;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::MAX_BODY_BYTES;
-use crate::reply::{Failure, Reply};
-use crate::routes::{self, Request};
+use super::minihttp_router::{Answer, answer};
 
 const STACK_BYTES: usize = 1024 * 1024;
 
@@ -50,9 +50,10 @@ impl HttpService for Connection {
     // An `Err` would be shown to the client, so there is none.
     fn call(&mut self, request: may_minihttp::Request, response: &mut may_minihttp::Response) -> io::Result<()> {
         let is_head = request.method() == "HEAD";
-        let reply = self.answer(request).unwrap_or_else(Reply::from);
-        response.status_code(reply.status.as_u16().into(), reply.status.canonical_reason().unwrap_or_default());
-        for line in reply.headers {
+        let Answer { status, allow_line, reply } = self.answer(request).unwrap_or_else(Answer::refusal);
+        let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+        response.status_code(status.into(), reason.unwrap_or_default()).header(reply.type_line);
+        if let Some(line) = allow_line {
             response.header(line);
         }
         if self.is_out_of_step {
@@ -66,17 +67,13 @@ impl HttpService for Connection {
 }
 
 impl Connection {
-    fn answer(&mut self, request: may_minihttp::Request) -> Result<Reply, Failure> {
+    fn answer(&mut self, request: may_minihttp::Request) -> Result<Answer, Error> {
         if self.is_out_of_step {
-            return Err(Failure::bad_request("an earlier request on this connection was malformed"));
+            return Err(Error::bad_request("an earlier request on this connection was malformed"));
         }
         let length = body_length(&request).inspect_err(|_| self.is_out_of_step = true)?;
-        let answer = |method: &str, target: &str, body: Vec<u8>| {
-            let (path, query) = target.split_once('?').unwrap_or((target, ""));
-            Ok(routes::answer(&Request { method, path, query, body: &body.into() }))
-        };
         if length == 0 {
-            return answer(request.method(), request.path(), Vec::new());
+            return Ok(answer(request.method(), request.path(), Vec::new()));
         }
 
         let (method, target) = (request.method().to_owned(), request.path().to_owned());
@@ -84,25 +81,25 @@ impl Connection {
         let mut reader = request.body();
         if length > MAX_BODY_BYTES {
             let cause = format!("the body is larger than {MAX_BODY_BYTES} bytes");
-            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+            return Err(Error::with_status(413, cause));
         }
         let mut body = Vec::new();
         if !reader.read_to_end(&mut body).is_ok_and(|read| read == length) {
-            return Err(Failure::bad_request("the body ended early"));
+            return Err(Error::bad_request("the body ended early"));
         }
-        answer(&method, &target, body)
+        Ok(answer(&method, &target, body))
     }
 }
 
-fn body_length(request: &may_minihttp::Request) -> Result<usize, Failure> {
+fn body_length(request: &may_minihttp::Request) -> Result<usize, Error> {
     let values = |name| request.headers().iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
     if values("transfer-encoding").next().is_some() {
-        return Err(Failure::new(StatusCode::LENGTH_REQUIRED, "this engine takes no chunked bodies"));
+        return Err(Error::with_status(411, "this engine takes no chunked bodies"));
     }
     let mut lengths = values("content-length").map(|header| str::from_utf8(header.value).ok()?.parse().ok());
     match (lengths.next(), lengths.next()) {
         (None, _) => Ok(0),
         (Some(Some(length)), None) => Ok(length),
-        _ => Err(Failure::bad_request("Content-Length must be one number")),
+        _ => Err(Error::bad_request("Content-Length must be one number")),
     }
 }

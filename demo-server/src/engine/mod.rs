@@ -1,6 +1,7 @@
 //! The two HTTP servers that can run the handlers.
 
 mod minihttp;
+mod minihttp_router;
 mod native;
 
 use std::net::SocketAddr;

@@ -51,10 +51,13 @@ fn render_with_throughput(demo: &Demo) -> String {
 
 #[test]
 fn promtool_accepts_the_metrics() {
-    for demo in ENGINES.map(Demo::start) {
+    for engine in ENGINES {
+        let demo = Demo::start(engine);
         assert_eq!(demo.ask("GET /users/1").0, 200);
         let (_, metrics) = demo.ask("GET /metrics");
         assert!(metrics.lines().any(|line| line.contains("pool_max_size{") && line.ends_with(" 64")), "{metrics}");
+        let route = r#"may_swoole_http_request_duration_seconds_count{method="GET",route="/users/{id}"} 1"#;
+        assert_eq!(metrics.contains(route), engine == "native", "{metrics}");
         let promtool = Command::new("promtool").args(["check", "metrics"]).stdin(Stdio::piped()).spawn();
         let mut promtool = promtool.expect("promtool is not on PATH");
         promtool.stdin.take().unwrap().write_all(metrics.as_bytes()).unwrap();

@@ -13,8 +13,8 @@ fn both_engines_give_the_same_answers() {
             ("GET /slow?ms=1", 200, "ok"),
             ("GET /slow", 400, "`ms` is missing\n"),
             ("GET /slow?ms=-1", 400, "`ms` is not a whole number within its range\n"),
-            ("GET /nowhere", 404, "there is no such route\n"),
-            ("GET /transfer?from=7&to=8&amount=1", 405, "this route takes POST\n"),
+            ("GET /nowhere", 404, "Not Found\n"),
+            ("GET /transfer?from=7&to=8&amount=1", 405, "Method Not Allowed\n"),
             ("POST /transfer?from=7&to=8&amount=25&hold_ms=1", 200, "ok"),
             ("POST /transfer?from=7&to=8&amount=0", 200, "ok"),
             ("POST /transfer?from=7&to=0&amount=1", 404, "there is no such user\n"),
@@ -28,6 +28,7 @@ fn both_engines_give_the_same_answers() {
             assert_eq!(client.send(request, "").receive(), (status, body.into()), "{request}");
         }
         assert!(demo.ask("GET /users/random").1.starts_with(r#"{"id":"#));
+        assert!(demo.ask("GET /join/random").1.starts_with(r#"{"id":"#));
         assert!(demo.ask("GET /stats/database").1.contains(r#""max_connections":1000"#));
         assert_eq!([demo.pool("max_size"), demo.pool("waiting")], [64, 0]);
     }
