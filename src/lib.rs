@@ -34,6 +34,9 @@ pub mod guide {
     #[cfg(feature = "http")]
     #[doc = include_str!("../docs/http.md")]
     pub mod http {}
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/routing.md")]
+    pub mod routing {}
     #[cfg(feature = "websocket")]
     #[doc = include_str!("../docs/websocket.md")]
     pub mod websocket {}

@@ -14,30 +14,18 @@
 
 use may_swoole::{
     co::{self, Timer},
-    http::{BoxError, Cookie, HandlerResult, Params, Request, Response, Server},
+    http::{BoxError, Cookie, Error, Failure, HandlerResult, Params, Request, Response, Server},
     pool::{Conn, Pool, Row, json_encode},
     with_conn,
 };
 use serde::Serialize;
 use serde_json::json;
-use std::{env, fmt, time::Duration};
+use std::{env, fmt::Display, time::Duration};
 
 type Result<T> = std::result::Result<T, BoxError>;
 
-/// A status and its reason, for the client to see.
-#[derive(Debug)]
-struct Refusal(u16, String);
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.1)
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-fn refuse(status: u16, reason: impl Into<String>) -> BoxError {
-    Refusal(status, reason.into()).into()
+fn refuse(status: u16, reason: impl Display) -> BoxError {
+    Error::with_status(status, reason).into()
 }
 
 #[with_conn]
@@ -136,24 +124,24 @@ fn route(request: &Request, response: &Response) -> Result<(u16, String)> {
     }
 }
 
+fn send(response: &Response, status: u16, json: String) -> HandlerResult {
+    Ok(response.status(status)?.header("Content-Type", "application/json")?.end(json)?)
+}
+
 fn handle(request: Request, response: Response) -> HandlerResult {
-    let (status, body) = route(&request, &response).or_else(|error| {
-        let (status, reason) = match error.downcast_ref() {
-            Some(Refusal(status, reason)) => (*status, reason.as_str()),
-            None => {
-                eprintln!("{error}");
-                (500, "internal error")
-            }
-        };
-        json_encode(&json!({ "error": reason })).map(|body| (status, body))
-    })?;
-    Ok(response.status(status)?.header("Content-Type", "application/json")?.end(body)?)
+    let (status, json) = route(&request, &response)?;
+    send(&response, status, json)
+}
+
+fn handle_error(_: &Request, response: &Response, failure: &Failure) -> HandlerResult {
+    let reason = if failure.status() < 500 { failure.message() } else { "internal error" };
+    send(response, failure.status(), json_encode(&json!({ "error": reason }))?)
 }
 
 /// The service, ready to start. Its one pool serves both workers.
 pub fn service(database_url: &str, port: u16) -> Result<Server> {
     Pool::builder(database_url).max_size(16).build()?.set_default()?;
-    let server = Server::new(format!("127.0.0.1:{port}")).workers(2).on_request(handle);
+    let server = Server::new(format!("127.0.0.1:{port}")).workers(2).on_request(handle).on_error(handle_error);
     Ok(server.on_worker_start(|_, worker| {
         if worker == 0 {
             Timer::tick(Duration::from_millis(200), |_| {

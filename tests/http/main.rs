@@ -16,6 +16,7 @@ mod limits;
 mod middleware;
 #[cfg(feature = "multipart")]
 mod multipart;
+mod observing;
 mod process;
 mod responses;
 mod routing;

@@ -6,6 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use may_swoole::co;
+use may_swoole::http::Router;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use serde_json::Value;
 
@@ -28,8 +29,13 @@ fn child_server() {
         "one at a time" => server = server.workers(1).worker_max_concurrency(1),
         "few coroutines" => {
             co::set_max_coroutine(2);
-            server = server.workers(1);
+            server = server.workers(1).on_error(|_, response, failure| Ok(response.json(failure.message())?));
         }
+        "traced" => {
+            tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+            server = server.access_log(true).trusted_proxies(["127.0.0.1"]);
+        }
+        "impatient" => co::set_blocked_warning(Some(ms(50))),
         _ => {}
     }
     // The parent holds our stdin, so we cannot outlive it.
@@ -44,6 +50,7 @@ fn child_server() {
     });
     let say = |line: String| Ok(writeln!(std::io::stdout(), "\nserver: {line}")?);
     server
+        .router(troubled_routes())
         .on_start(move |server| say(server.local_addr().to_string()))
         .on_shutdown(move |_| say("shutdown".into()))
         .on_request(move |request, response| {
@@ -68,6 +75,26 @@ fn child_server() {
         })
         .start()
         .unwrap();
+}
+
+fn troubled_routes() -> Router {
+    fn descend(depth: u64) -> u64 {
+        if depth == u64::MAX { 0 } else { std::hint::black_box(descend(depth + 1)) + 1 }
+    }
+    Router::new()
+        .get("/talk/{id}", |request, response| {
+            let id: u32 = request.param("id")?;
+            co::defer(move || tracing::info!("deferred {id}"));
+            co::sleep(ms(5))?;
+            tracing::info!("said {id}");
+            Ok(response.end("ok")?)
+        })
+        .get("/block/{id}", |_, _| {
+            loop {
+                std::thread::park();
+            }
+        })
+        .get("/recurse/{id}", |_, response| Ok(response.json(&descend(0))?))
 }
 
 struct Process {
@@ -177,6 +204,45 @@ fn failures_are_logged_with_their_request_and_a_backtrace_fits_the_stack() {
 }
 
 #[test]
+fn each_request_has_a_span_of_its_own_and_a_line_in_the_access_log() {
+    let mut server = Process::start("traced");
+    let mut clients = Vec::from_iter((0..20).map(|_| Client::at(server.address)));
+    for (id, client) in clients.iter_mut().enumerate() {
+        client.send(format!("GET /talk/{id}?token=secret HTTP/1.1\r\nHost: test\r\nUser-Agent: tester\r\n"));
+        client.send("X-Forwarded-For: 192.0.2.7\r\n\r\n");
+    }
+    clients.iter_mut().for_each(|client| assert_eq!(client.reply().status, 200));
+    let (_, log) = server.stop(Signal::TERM);
+    for id in 0..20 {
+        for said in ["said", "deferred"] {
+            let line = format!("INFO request{{method=GET path=\"/talk/{id}\"}}: http::process: {said} {id}\n");
+            assert!(log.contains(&line), "{log}");
+        }
+        let fields =
+            format!(r#"client=192.0.2.7 method=GET path="/talk/{id}" route="/talk/{{id}}" status=200 bytes=2"#);
+        assert_eq!(log.matches(&format!("INFO may_swoole::access: {fields} duration_ms=")).count(), 1, "{log}");
+    }
+    assert!(log.contains(r#"user_agent="tester""#) && !log.contains("secret"), "{log}");
+}
+
+#[test]
+fn a_blocked_worker_and_a_stack_overflow_name_the_route() {
+    for (target, route) in [("/block/1", "GET /block/{id}"), ("/recurse/1", "GET /recurse/{id}")] {
+        let mut server = Process::start("impatient");
+        let mut client = Client::at(server.address);
+        client.ask(target);
+        let (found, report) = std::sync::mpsc::channel();
+        let log = BufReader::new(server.child.stderr.take().unwrap());
+        std::thread::spawn(move || log.lines().map_while(Result::ok).try_for_each(|line| found.send(line)));
+        let mut lines = std::iter::from_fn(|| report.recv_timeout(AGES).ok());
+        let problem = if target == "/block/1" { "blocked" } else { "stack" };
+        assert!(
+            lines.any(|line| line.contains(problem) && line.contains(&format!("{route} at tests/http/process.rs:")))
+        );
+    }
+}
+
+#[test]
 fn ten_thousand_idle_connections_hold_no_coroutine() {
     let mut server = Process::start("");
     let before = server.stats();
@@ -199,7 +265,7 @@ fn at_max_coroutine_a_request_gets_a_503() {
     let mut running = Client::at(server.address);
     running.ask("/until-stop");
     next_line(&mut server.output);
-    assert_eq!(Client::at(server.address).get("/").status, 503);
+    assert_eq!(Client::at(server.address).get("/").brief(), (503, r#""the server is busy""#));
     server.stop(Signal::TERM);
     assert_eq!(running.reply().status, 200);
 }

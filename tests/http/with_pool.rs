@@ -1,9 +1,11 @@
 //! The server and the pool together.
 
 use may_swoole::co;
-use may_swoole::pool::Pool;
+use may_swoole::http::BoxError;
+use may_swoole::pool::{Pool, generic};
 use may_swoole_testdb::TestDb;
 
+use crate::errors::{UNAVAILABLE, assert_meaning};
 use crate::support::*;
 
 #[test]
@@ -38,4 +40,30 @@ fn handlers_keep_their_own_connection_and_the_pool_closes_after_them() {
     }
     server.wait().unwrap();
     assert_eq!(events.all(), ["true"]);
+}
+
+#[test]
+fn an_unavailable_pool_is_a_503_through_any_wrapper() {
+    struct Nothing;
+    impl generic::Manager for Nothing {
+        type Connection = ();
+
+        fn connect(&self) -> Result<(), BoxError> {
+            Ok(())
+        }
+
+        fn check(&self, (): &mut ()) -> Result<(), BoxError> {
+            Ok(())
+        }
+    }
+    let full = generic::Pool::new(Nothing, generic::Settings::default().max_size(1).acquire_timeout(ms(20))).unwrap();
+    let _held = full.try_acquire().unwrap();
+    let pool = full.clone();
+    assert_meaning(move |_| pool.acquire().err().unwrap(), UNAVAILABLE);
+
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("mysql://app@localhost/shop?socket={}/none", folder.path().display());
+    let down = Pool::builder(url).acquire_timeout(ms(50)).build_lazy().unwrap();
+    assert_meaning(move |_| down.with_conn(|conn| conn.query_drop("SELECT 1")).unwrap_err(), UNAVAILABLE);
+    assert_meaning(|_| Pool::builder("nonsense").build().err().unwrap(), (500, "Internal Server Error\n"));
 }

@@ -90,7 +90,7 @@ fn read_size(message_bytes: usize) -> usize {
     message_bytes + 1024
 }
 
-fn connect(address: SocketAddr) -> Result<TcpStream> {
+pub fn connect(address: SocketAddr) -> Result<TcpStream> {
     let stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(Duration::from_secs(30)))?;
@@ -127,7 +127,7 @@ fn upload(job: Workload, address: SocketAddr) -> Result<Timed> {
     })
 }
 
-fn read_reply(stream: &mut BufReader<TcpStream>) -> Result<String> {
+pub fn read_reply(stream: &mut BufReader<TcpStream>) -> Result<String> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         ensure!(stream.read_line(&mut head)? > 0, "the server hung up");

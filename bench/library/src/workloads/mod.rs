@@ -4,6 +4,7 @@ mod generic_pool;
 mod hooks;
 mod http;
 mod results;
+mod routes;
 mod runtime;
 mod stall;
 mod statements;
@@ -11,7 +12,7 @@ mod statements;
 use crate::workload::Workload;
 
 pub fn all() -> impl Iterator<Item = Workload> {
-    [runtime::ALL, hooks::ALL, generic_pool::ALL, results::ALL, statements::ALL, stall::ALL, http::ALL]
+    [runtime::ALL, hooks::ALL, generic_pool::ALL, results::ALL, statements::ALL, stall::ALL, http::ALL, routes::ALL]
         .into_iter()
         .flatten()
         .copied()
