@@ -1,11 +1,13 @@
 <?php
-// The demo server's routes on Swoole and its PDOPool.
-// DATABASE_URL=URL php swoole.php --listen ADDRESS --pool-size N --workers N --prepares native|emulated
+// The demo server's routes on Swoole with its PDOPool and RedisPool.
+// DATABASE_URL=URL [REDIS_URL=URL] php swoole.php --listen ADDRESS --pool-size N --workers N --prepares native|emulated
 declare(strict_types=1);
 
 use Swoole\Database\PDOConfig;
 use Swoole\Database\PDOPool;
 use Swoole\Database\PDOProxy;
+use Swoole\Database\RedisConfig;
+use Swoole\Database\RedisPool;
 use Swoole\Http\Request;
 use Swoole\Http\Response;
 use Swoole\Http\Server;
@@ -14,7 +16,7 @@ const USERS = 10000;
 
 final class App
 {
-    public function __construct(private PDOPool $pool)
+    public function __construct(private PDOPool $pool, private ?RedisPool $caches)
     {
     }
 
@@ -26,6 +28,7 @@ final class App
             $reply = match ($path) {
                 '/plain' => 'Hello',
                 '/users/random' => $this->user(mt_rand(1, USERS)),
+                '/cached/random' => $this->cached(mt_rand(1, USERS), $response),
                 '/transfer/random' => $this->transfer($from = mt_rand(1, USERS - 1), mt_rand($from + 1, USERS), 1),
                 '/transfer' => $this->transfer((int) $query['from'], (int) $query['to'], (int) $query['amount'], $query),
                 '/slow' => $this->sleep($query['ms'] / 1000),
@@ -49,6 +52,21 @@ final class App
     private function user(int $id): ?array
     {
         return $this->select('SELECT * FROM users WHERE id = ?', [$id])[0] ?? null;
+    }
+
+    private function cached(int $id, Response $response): string
+    {
+        $redis = $this->caches->get();
+        try {
+            $json = $redis->get("user:$id");
+            if ($json === false) {
+                $redis->setex("user:$id", 600, $json = json_encode($this->user($id)));
+            }
+        } finally {
+            $this->caches->put($redis);
+        }
+        $response->header('Content-Type', 'application/json');
+        return $json;
     }
 
     private function sleep(float $seconds): string
@@ -123,7 +141,14 @@ $server->on('workerStart', function () use (&$app, $options, $workers) {
         ->withDbname(basename($database['path']))
         ->withOptions([PDO::ATTR_EMULATE_PREPARES => $options['prepares'] === 'emulated']);
     // A pool belongs to one worker, so each gets its share.
-    $app = new App(new PDOPool($config, intdiv((int) $options['pool-size'], $workers)));
+    $size = intdiv((int) $options['pool-size'], $workers);
+    $caches = null;
+    if (getenv('REDIS_URL')) {
+        $url = parse_url(getenv('REDIS_URL'));
+        $login = (new RedisConfig())->withHost($url['host'])->withPort($url['port'])->withAuth($url['pass'] ?? '');
+        $caches = new RedisPool($login, $size);
+    }
+    $app = new App(new PDOPool($config, $size), $caches);
 });
 $server->on('request', function (Request $request, Response $response) use (&$app) {
     $app->handle($request, $response);

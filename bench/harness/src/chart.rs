@@ -10,7 +10,7 @@ const ROW_HEIGHT: usize = 18;
 
 pub fn svg(all: &[Results]) -> String {
     let columns = all.len().min(2);
-    let panel_height = ROW_HEIGHT * (all[0].servers.len() + 3);
+    let panel_height = ROW_HEIGHT * (all.iter().map(|results| results.servers.len()).max().unwrap_or(0) + 3);
     let (width, height) = (columns * PANEL_WIDTH, all.len().div_ceil(columns) * panel_height);
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' font-family='sans-serif' \

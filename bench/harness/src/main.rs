@@ -1,5 +1,6 @@
 //! Measures the demo server beside its peers. The report goes to standard output, progress to standard error.
 
+mod cache;
 mod chart;
 mod database;
 mod load;
@@ -60,19 +61,20 @@ fn main() -> Result<()> {
     let (workloads, mut servers) = (or_all(&options.workloads), or_all(&options.servers));
     let swoole = server::swoole_version();
     if swoole.is_none() && servers.iter().any(|server| server.is_swoole()) {
-        eprintln!("Swoole is left out: `php` is missing, or lacks the swoole or pdo_mysql extension.");
+        eprintln!("Swoole is left out: `php` is missing, or lacks the swoole, pdo_mysql or redis extension.");
         servers.retain(|server| !server.is_swoole());
     }
     ensure!(!servers.is_empty(), "no server is left to measure");
     let database = Database::start(options.mysql.clone())?;
 
-    let turns = workloads.len() * servers.len() * usize::from(options.rounds);
     let mut turn = 0;
     let mut all: Vec<Results> = workloads.iter().map(|&workload| Results::new(workload, &servers)).collect();
+    let turns = all.iter().map(|results| results.servers.len()).sum::<usize>() * usize::from(options.rounds);
     // A round takes in every workload, so that a slow spell of the machine cannot decide the median of any.
     for round in 0..usize::from(options.rounds) {
         for results in &mut all {
             // Each round starts with another server, so that none always follows the same one.
+            let servers = Vec::from_iter(results.servers.iter().map(|(server, _)| *server));
             for &server in servers.iter().cycle().skip(round).take(servers.len()) {
                 turn += 1;
                 eprint!("[{turn}/{turns}] {}, round {}, {}: ", name(&results.workload), round + 1, server.label());

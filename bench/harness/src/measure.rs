@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use may_swoole_testdb::Relay;
 
+use crate::cache::Cache;
 use crate::load::{self, Check};
 use crate::{Database, Options, Server, Workload, process};
 
@@ -28,13 +29,17 @@ pub fn turn(server: Server, workload: Workload, database: &Database, options: &O
     });
     let direct = database.server.app_url();
     let url = relay.as_ref().map_or(direct.clone(), |relay| relay.url(&direct));
-    let running = server.start(&url, workload.pool_size(), options.workers)?;
+    let cache = (workload == Workload::Cached).then(Cache::start);
+    let running =
+        server.start(&url, cache.as_ref().map(|cache| cache.0.url()), workload.pool_size(), options.workers)?;
     load::run(running.address, workload, 1, Check::Bodies)?;
     database.settle()?;
+    let hits_before = cache.as_ref().map(|cache| cache.fill().and_then(|()| cache.hits())).transpose()?;
 
     let counters = workload.route().counters;
     let counted_before = counters.iter().map(|(name, _)| database.counter(name)).collect::<Result<Vec<_>>>()?;
-    let processes = [running.id(), database.server.process_id().context("the database has ended")?];
+    let store = cache.as_ref().map_or_else(|| database.server.process_id(), |cache| cache.0.process_id());
+    let processes = [running.id(), store.context("the database has ended")?];
     let cpu_before = processes.map(process::cpu_time);
     let (summary, memory_mib) = thread::scope(|scope| {
         let memory = scope.spawn(|| {
@@ -54,6 +59,10 @@ pub fn turn(server: Server, workload: Workload, database: &Database, options: &O
     for ((name, each), before) in counters.iter().zip(counted_before) {
         let counted = database.counter(name)? - before;
         ensure!(counted >= each * served, "{served} requests succeeded, but the database's {name} rose by {counted}");
+    }
+    if let Some((cache, before)) = cache.as_ref().zip(hits_before) {
+        let hits = cache.hits()? - before;
+        ensure!(hits >= served, "{served} requests succeeded, but Redis had {hits} hits");
     }
     ensure!(database.sum_of_balances()? == database.total_balance, "the balances no longer add up");
 

@@ -53,6 +53,10 @@ fn comparisons(results: &Results, all: &[Results]) -> Vec<(&'static str, &'stati
             rows.push(("rate", "its own with 256 clients", usual.and_then(|usual| results.rate_over(usual))));
         }
         Workload::Transfer | Workload::Plain => rows.push(("rate", "Swoole's best", rate_over(Server::is_swoole))),
+        Workload::Cached => rows.extend([
+            ("rate", "Swoole's with its RedisPool", rate_over(Server::is_swoole)),
+            ("rate", "axum's with a multiplexed connection", rate_over(|server| server == Server::MysqlAsyncNoReset)),
+        ]),
         Workload::Slow => {
             let share = results.ours().zip(results.workload.limit()).map(|(ours, limit)| typical(ours, RATE) / limit);
             rows.push(("rate", "the pool's limit", share));

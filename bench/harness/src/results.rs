@@ -16,7 +16,8 @@ pub struct Results {
 
 impl Results {
     pub fn new(workload: Workload, servers: &[Server]) -> Self {
-        Self { workload, servers: servers.iter().map(|&server| (server, Vec::new())).collect() }
+        let servers = servers.iter().filter(|server| server.serves(workload));
+        Self { workload, servers: servers.map(|&server| (server, Vec::new())).collect() }
     }
 
     pub fn add(&mut self, server: Server, sample: Sample) {

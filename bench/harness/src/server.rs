@@ -8,7 +8,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::process;
+use crate::{Workload, process};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Server {
@@ -44,6 +44,13 @@ impl Server {
         matches!(self, Self::SwooleNative | Self::SwooleEmulated)
     }
 
+    /// Peers that differ only in how they reach MySQL would all be the same with a full cache.
+    pub fn serves(self, workload: Workload) -> bool {
+        workload != Workload::Cached
+            || !self.is_peer()
+            || matches!(self, Self::SwooleEmulated | Self::MysqlAsyncNoReset)
+    }
+
     fn command(self) -> Result<Command> {
         let beside_us = |program, argument: &str| {
             let mut command = Command::new(env::current_exe()?.with_file_name(program));
@@ -65,10 +72,11 @@ impl Server {
         }
     }
 
-    pub fn start(self, database_url: &str, pool_size: u32, workers: u16) -> Result<Running> {
+    pub fn start(self, database_url: &str, redis_url: Option<String>, pool_size: u32, workers: u16) -> Result<Running> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let mut command = self.command()?;
         command.args(["--listen", &address.to_string()]).env("DATABASE_URL", database_url);
+        command.env_remove("REDIS_URL").envs(redis_url.map(|url| ("REDIS_URL", url)));
         command.args(["--pool-size", &pool_size.to_string(), "--workers", &workers.to_string()]);
         let child = command.stdout(Stdio::null()).spawn();
         let mut running =
@@ -105,7 +113,7 @@ impl Drop for Running {
 
 /// Such as "Swoole 6.2.2 on PHP 8.2.29", if `php` can run the Swoole peer.
 pub fn swoole_version() -> Option<String> {
-    let script = "if (extension_loaded('swoole') && extension_loaded('pdo_mysql')) \
+    let script = "if (extension_loaded('swoole') && extension_loaded('pdo_mysql') && extension_loaded('redis')) \
                   echo 'Swoole ', SWOOLE_VERSION, ' on PHP ', PHP_VERSION;";
     let output = Command::new("php").args(["-r", script]).output().ok()?;
     String::from_utf8(output.stdout).ok().filter(|version| version.starts_with("Swoole"))

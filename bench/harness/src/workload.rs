@@ -16,6 +16,8 @@ pub enum Workload {
     ReadCrowded,
     /// The same, with the database 1 ms away and a pool of 20
     DistantRead,
+    /// One user from Redis
+    Cached,
     /// A transaction of two updates
     Transfer,
     /// A query that takes 20 ms
@@ -42,6 +44,7 @@ impl Workload {
             Self::Read | Self::ReadAlone | Self::ReadCrowded | Self::DistantRead => {
                 ("GET", "/users/random".into(), USER, ONE_SELECT)
             }
+            Self::Cached => ("GET", "/cached/random".into(), USER, &[]),
             Self::Transfer => ("POST", "/transfer/random".into(), "^ok$", &[("Com_update", 2), ("Com_commit", 1)]),
             Self::Slow => ("GET", format!("/slow?ms={}", SLOW_QUERY.as_millis()), "^ok$", ONE_SELECT),
             Self::Plain => ("GET", "/plain".into(), "^Hello$", &[]),

@@ -18,6 +18,8 @@ struct Options {
     listen: SocketAddr,
     #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
     database_url: String,
+    #[arg(long, env = "REDIS_URL", hide_env_values = true)]
+    redis_url: Option<String>,
     #[arg(long)]
     pool_size: usize,
     #[arg(long)]

@@ -13,8 +13,8 @@ pub async fn connect(options: &Options, reset: bool) -> Result<Pool> {
 }
 
 impl Store for Pool {
-    async fn random_user(&self) -> Result<impl Serialize> {
-        let user = self.get_conn().await?.exec_first(work::SELECT_USER, (work::random_user(),)).await?;
+    async fn user(&self, id: i32) -> Result<impl Serialize> {
+        let user = self.get_conn().await?.exec_first(work::SELECT_USER, (id,)).await?;
         user.map(MysqlRow).context("no such user")
     }
 

@@ -11,8 +11,8 @@ pub async fn connect(options: &Options) -> Result<MySqlPool> {
 }
 
 impl Store for MySqlPool {
-    async fn random_user(&self) -> Result<impl Serialize> {
-        Ok(SqlxRow(sqlx::query(work::SELECT_USER).bind(work::random_user()).fetch_one(self).await?))
+    async fn user(&self, id: i32) -> Result<impl Serialize> {
+        Ok(SqlxRow(sqlx::query(work::SELECT_USER).bind(id).fetch_one(self).await?))
     }
 
     async fn random_transfer(&self) -> Result<()> {
