@@ -208,17 +208,40 @@ impl TestCluster {
     /// Starts the nodes, and blocks until each of them serves.
     #[track_caller]
     pub fn start() -> Self {
-        let config = |_: &Path, bus_port| Ok(format!("cluster-enabled yes\ncluster-port {bus_port}"));
-        let nodes = [(); 3].map(|()| TestRedis::create(false, config).expect("a node did not start"));
+        let nodes = [(); 3].map(|()| Self::start_node());
         for (index, node) in nodes.iter().enumerate() {
             node.run::<()>(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
             node.run::<()>(&format!("CLUSTER ADDSLOTSRANGE {} {}", index * 16384 / 3, (index + 1) * 16384 / 3 - 1));
         }
         for (node, other) in nodes.iter().zip(nodes.iter().cycle().skip(1)) {
-            node.run::<()>(&format!("CLUSTER MEET 127.0.0.1 {} {}", other.port, other.second_port));
+            Self::meet(node, other);
         }
         nodes.iter().for_each(|node| node.wait_for("CLUSTER INFO", "cluster_state:ok"));
         Self { nodes }
+    }
+
+    /// Starts another node, and blocks until it is a replica of `primary` that has its data.
+    #[track_caller]
+    pub fn add_replica(&self, primary: &TestRedis) -> TestRedis {
+        let replica = Self::start_node();
+        self.nodes.iter().for_each(|node| Self::meet(&replica, node));
+        let [own_id, primary_id] = [&replica, primary].map(|node| node.run::<String>("CLUSTER MYID"));
+        replica.wait_for("CLUSTER NODES", &primary_id);
+        replica.run::<()>(&format!("CLUSTER REPLICATE {primary_id}"));
+        replica.wait_for("INFO replication", "master_link_status:up");
+        self.nodes.iter().for_each(|node| node.wait_for("CLUSTER NODES", &own_id));
+        replica
+    }
+
+    #[track_caller]
+    fn start_node() -> TestRedis {
+        let config = |_: &Path, bus_port| Ok(format!("cluster-enabled yes\ncluster-port {bus_port}"));
+        TestRedis::create(false, config).expect("a node did not start")
+    }
+
+    #[track_caller]
+    fn meet(node: &TestRedis, other: &TestRedis) {
+        node.run::<()>(&format!("CLUSTER MEET 127.0.0.1 {} {}", other.port, other.second_port));
     }
 
     /// `redis+cluster://:PASSWORD@127.0.0.1:PORT`, which names only the first node.

@@ -111,7 +111,7 @@ fn the_nodes_act_as_one_redis() {
 }
 
 #[test]
-fn a_lost_node_fails_only_its_own_keys_and_nothing_is_sent_twice() {
+fn a_lost_node_fails_only_its_own_keys_until_its_replica_takes_over() {
     let cluster = TestCluster::start();
     let mut redis = patient(cluster.url()).build().unwrap();
     let [here, there] = ["a", "b"].map(|key| &cluster.nodes[owner(&cluster, key)]);
@@ -132,8 +132,13 @@ fn a_lost_node_fails_only_its_own_keys_and_nothing_is_sent_twice() {
     assert!(tallies.iter().map(|tally| tally.unknown).sum::<isize>() >= 9);
     assert_counted_once(&redis, &tallies);
 
+    let replica = cluster.add_replica(there);
     there.kill();
     let error = pipe().incr("a", 1).incr("b", 1).exec(&mut redis).unwrap_err();
     assert_eq!((error.failure(), here.run("EXISTS a")), (Some(Failure::Unreachable), false));
     assert_eq!(redis.incr("a", 1), Ok(1));
+
+    replica.run::<()>("CLUSTER FAILOVER TAKEOVER");
+    until(|| redis.incr("b", 1).is_ok());
+    assert_eq!(replica.run::<u32>("GET b"), 1);
 }

@@ -96,20 +96,19 @@ impl Merge {
         if let Some(failed) = replies.iter().position(|reply| matches!(reply, Value::ServerError(_))) {
             return Ok(replies.swap_remove(failed));
         }
-        let all = Value::Array(replies);
         Ok(match self {
-            Self::First => from_redis_value::<Vec<Value>>(all)?.into_iter().next().unwrap_or(Value::Nil),
-            Self::Sum => Value::Int(from_redis_value::<Vec<i64>>(all)?.into_iter().sum()),
-            Self::Concatenate => {
-                Value::Array(from_redis_value::<Vec<Vec<Value>>>(all)?.into_iter().flatten().collect())
-            }
+            Self::First => replies.into_iter().next().unwrap_or(Value::Nil),
+            Self::Sum => Value::Int(from_redis_value::<Vec<i64>>(Value::Array(replies))?.into_iter().sum()),
+            Self::Concatenate => Value::Array(
+                from_redis_value::<Vec<Vec<Value>>>(Value::Array(replies))?.into_iter().flatten().collect(),
+            ),
             Self::All => {
-                let lists = from_redis_value::<Vec<Vec<i64>>>(all)?.into_iter();
+                let lists = from_redis_value::<Vec<Vec<i64>>>(Value::Array(replies))?.into_iter();
                 let flags = lists.reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect());
                 Value::Array(flags.into_iter().flatten().map(Value::Int).collect())
             }
             Self::Scan { node, is_last } => {
-                let ((cursor, keys),): ((u64, Value),) = from_redis_value(all)?;
+                let ((cursor, keys),): ((u64, Value),) = from_redis_value(Value::Array(replies))?;
                 let next = match cursor {
                     0 if is_last => Some(0),
                     0 => Some(node + 1),
