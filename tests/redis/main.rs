@@ -3,6 +3,8 @@
 mod borrowed;
 mod cluster;
 mod commands;
+#[cfg(feature = "websocket")]
+mod examples;
 mod faults;
 mod lock;
 mod login;
