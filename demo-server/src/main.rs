@@ -1,5 +1,6 @@
 //! A small service on may_swoole: users and transfers in MySQL, with metrics and a live dashboard.
 
+mod cache;
 mod engine;
 mod failures;
 mod options;
@@ -44,6 +45,7 @@ fn run(options: &Options) -> Result<()> {
     };
     let pool = connect(&url, options)?;
     pool.set_default()?;
+    options.redis_url().map(cache::connect).transpose()?;
     if options.seed || private_database.is_some() {
         users::seed().context("cannot create the table `users`")?;
     }

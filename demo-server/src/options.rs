@@ -15,6 +15,9 @@ pub struct Options {
     /// Such as mysql://user:password@host:3306/database. Without it, a private MariaDB is started and seeded
     #[arg(long, value_name = "URL", env = "DATABASE_URL", hide_env_values = true)]
     database_url: Option<String>,
+    /// Such as redis://127.0.0.1:6379. Without it, /cached/random answers 503
+    #[arg(long, value_name = "URL", env = "REDIS_URL", hide_env_values = true)]
+    redis_url: Option<String>,
     /// Create and fill the table `users` if it is missing
     #[arg(long)]
     pub seed: bool,
@@ -38,6 +41,10 @@ pub struct Options {
 impl Options {
     pub fn database_url(&self) -> Option<&str> {
         self.database_url.as_deref().filter(|url| !url.is_empty())
+    }
+
+    pub fn redis_url(&self) -> Option<&str> {
+        self.redis_url.as_deref().filter(|url| !url.is_empty())
     }
 
     pub fn workers(&self) -> usize {

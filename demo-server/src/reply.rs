@@ -8,6 +8,8 @@ use serde::Serialize;
 /// The error decides its own status: see `may_swoole::http::Failure`.
 pub type Outcome = Result<Reply, BoxError>;
 
+pub const JSON: &str = "Content-Type: application/json";
+
 pub struct Reply {
     /// A whole header line that lasts for ever, as may_minihttp needs it.
     pub type_line: &'static str,
@@ -24,6 +26,6 @@ impl Reply {
     }
 
     pub fn json(value: &impl Serialize) -> Outcome {
-        Ok(Self::new("Content-Type: application/json", pool::json_encode(value)?))
+        Ok(Self::new(JSON, pool::json_encode(value)?))
     }
 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use may_swoole::http::{self, Error, ServerHandle};
-use may_swoole::pool::{self, Pool};
+use may_swoole::pool::{self, Pool, generic::Metrics};
+use may_swoole::redis;
 use serde::Serialize;
 
+use crate::cache;
 use crate::failures::{self, Failed};
-use crate::reply::{Outcome, Reply};
+use crate::reply::{JSON, Outcome, Reply};
 use crate::users::{self, Fail, LAST_ID, Mishap, no_such_user};
 
 pub struct Request<'a> {
@@ -29,6 +31,7 @@ pub const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "/users/{id}", user_by_id),
     ("GET", "/users/random", |_| user(fastrand::i64(1..=LAST_ID))),
     ("GET", "/join/random", |_| Reply::json(&users::after(fastrand::i64(1..LAST_ID))?.ok_or_else(no_such_user)?)),
+    ("GET", "/cached/random", |_| Ok(Reply::new(JSON, cache::user(fastrand::i64(1..=LAST_ID))?))),
     ("POST", "/transfer", transfer),
     ("POST", "/transfer/random", random_transfer),
     ("GET", "/slow", slow),
@@ -82,15 +85,21 @@ fn stats(request: &Request) -> Outcome {
     struct Stats {
         pid: u32,
         pool: pool::Stats,
+        redis: Option<redis::Stats>,
         server: Option<http::Stats>,
         failures: Vec<Failed>,
     }
     let (pool, server) = (Pool::default_pool()?.stats(), request.server.map(|server| server.stats()));
-    Reply::json(&Stats { pid: std::process::id(), pool, server, failures: failures::latest() })
+    Reply::json(&Stats { pid: std::process::id(), pool, redis: cache::stats(), server, failures: failures::latest() })
 }
 
 fn metrics(request: &Request) -> Outcome {
-    let mut text = Pool::default_pool()?.stats().prometheus();
+    let mut pools = Metrics::default();
+    Pool::default_pool()?.stats().add_to(&mut pools);
+    if let Some(stats) = cache::stats() {
+        stats.add_to(&mut pools);
+    }
+    let mut text = pools.to_string();
     text.extend(request.server.map(|server| server.stats().prometheus()));
     Ok(Reply::new("Content-Type: text/plain; version=0.0.4; charset=utf-8", text))
 }

@@ -78,9 +78,7 @@ fn a_static_handle_serves_workers_threads_and_may_coroutines() {
             (0..2).for_each(|_| _ = scope.spawn(visit));
         });
     }
-    #[allow(unsafe_code)]
-    // SAFETY: the coroutine keeps no thread-local across a wait, and its stack is large enough.
-    unsafe { may::coroutine::Builder::new().stack_size(0x2_0000).spawn(visit) }.unwrap().join().unwrap();
+    may::go!(may::coroutine::Builder::new().stack_size(0x2_0000), visit).unwrap().join().unwrap();
 
     let mut seen = SEEN.lock().unwrap().clone();
     seen.sort_unstable();

@@ -24,7 +24,7 @@ pub static DB: LazyLock<TestDb> = LazyLock::new(|| {
 
 pub fn command(engine: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_demo-server"));
-    command.args(["--engine", engine]).env_remove("DATABASE_URL");
+    command.args(["--engine", engine]).env_remove("DATABASE_URL").env_remove("REDIS_URL");
     command
 }
 

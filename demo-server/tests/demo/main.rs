@@ -3,6 +3,7 @@
 mod client;
 mod demo;
 
+mod cached;
 mod dashboard;
 mod load;
 mod routes;

@@ -10,6 +10,7 @@ fn both_engines_give_the_same_answers() {
             ("GET /users/10001", 404, "there is no such user\n"),
             ("GET /users/99999999999999999999999", 404, "there is no such user\n"),
             ("GET /users/7%20OR%201", 400, "the id must be a whole number\n"),
+            ("GET /cached/random", 503, "there is no Redis: start the demo with --redis-url\n"),
             ("GET /slow?ms=1", 200, "ok"),
             ("GET /slow", 400, "`ms` is missing\n"),
             ("GET /slow?ms=-1", 400, "`ms` is not a whole number within its range\n"),
