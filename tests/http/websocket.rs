@@ -224,7 +224,7 @@ fn one_call_pushes_to_a_list_past_those_who_have_left() {
     drop(gone);
     eventually(|| !server.is_established(1.into()));
     server.push_all([1, 99, 2].map(ConnectionId::from), "listed").unwrap();
-    server.push_all(&server.connections(), "all").unwrap();
+    server.push_all(server.connections(), "all").unwrap();
     assert_eq!([listed.read().unwrap(), unlisted.read().unwrap()], ["listed".into(), "all".into()]);
     assert_eq!((u64::from(ConnectionId(2)), "2".parse()), (2, Ok(ConnectionId(2))));
 }

@@ -56,7 +56,7 @@ fn the_handshake_sets_headers_and_attaches_a_value() {
 }
 
 #[test]
-fn middleware_and_the_error_hook_surround_every_handshake() {
+fn layers_middleware_and_the_error_hook_surround_every_handshake() {
     let events = Events::default();
     let server = echoer(&events)
         .router(Router::new().websocket("/route", greeter("hello")))
@@ -67,6 +67,7 @@ fn middleware_and_the_error_hook_surround_every_handshake() {
             response.header("X-Seen", "yes")?;
             Ok(refuse("after")?)
         })
+        .layer(tower_http::cors::CorsLayer::permissive())
         .on_error(|_, response, failure| Ok(response.json(&failure.status())?));
     let server = server.spawn().unwrap();
     for path in ["/route", "/other"] {

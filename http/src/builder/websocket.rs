@@ -23,30 +23,37 @@ impl Server {
     }
 
     /// Runs for each new connection, with its handshake request. Messages may arrive while it is suspended.
+    #[track_caller]
     pub fn on_open(
         mut self,
         f: impl Fn(&ServerHandle, ConnectionId, Request) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
-        self.websocket().open = Box::new(move |connection, request| f(connection.server(), connection.id(), request));
+        let websocket = std::mem::take(self.websocket());
+        *self.websocket() =
+            websocket.on_open(move |connection, request| f(connection.server(), connection.id(), request));
         self
     }
 
     /// Runs for each message. Calls start in the order sent, and overlap if they suspend.
+    #[track_caller]
     pub fn on_message(
         mut self,
         f: impl Fn(&ServerHandle, ConnectionId, Message) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
-        self.websocket().message =
-            Box::new(move |connection, message| f(connection.server(), connection.id(), message));
+        let websocket = std::mem::take(self.websocket());
+        *self.websocket() =
+            websocket.on_message(move |connection, message| f(connection.server(), connection.id(), message));
         self
     }
 
     /// Runs once for each connection that was opened, however it ended.
+    #[track_caller]
     pub fn on_close(
         mut self,
         f: impl Fn(&ServerHandle, ConnectionId) -> HandlerResult + Send + Sync + 'static,
     ) -> Self {
-        self.websocket().close = Box::new(move |connection, ()| f(connection.server(), connection.id()));
+        let websocket = std::mem::take(self.websocket());
+        *self.websocket() = websocket.on_close(move |connection| f(connection.server(), connection.id()));
         self
     }
 

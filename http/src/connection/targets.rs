@@ -31,6 +31,7 @@ impl Framing {
     }
 
     /// What follows is not HTTP/1.
+    #[cfg(feature = "websocket")]
     pub fn note_upgrade(&self) {
         self.0.store(Self::UNKNOWN, Relaxed);
     }

@@ -220,9 +220,10 @@ impl Request {
             return Ok(form);
         }
         let may_have_form = matches!(self.0.head.method, Method::POST | Method::PUT | Method::PATCH | Method::DELETE);
-        let content_type =
-            self.headers().get(CONTENT_TYPE).filter(|_| may_have_form).map_or_default(HeaderValue::as_bytes);
-        let form = Form::parse(content_type, &self.0.body, self.0.source.input_limits)?;
+        // Repeated lines are one list, as they are to PHP.
+        let lines = self.headers().get_all(CONTENT_TYPE).into_iter().filter(|_| may_have_form);
+        let content_type = lines.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
+        let form = Form::parse(&content_type, &self.0.body, self.0.source.input_limits)?;
         Ok(self.0.form.get_or_init(|| Box::new(form)))
     }
 }

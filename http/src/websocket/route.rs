@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use may_swoole_server::host::CallbackName;
+
 use crate::{BoxError, ConnectionId, HandlerResult, Message, Request, Response, Result, ServerHandle};
 
 type Handshake<T> = Box<dyn Fn(&Request, &Response) -> std::result::Result<T, BoxError> + Send + Sync>;
@@ -18,9 +20,9 @@ pub struct WebSocket<T = ()> {
     pub(crate) handshake: Handshake<T>,
     /// The handshake callback answers for the origin, so the server does not check it.
     pub(crate) checks_origin: bool,
-    pub(crate) open: Callback<T, Request>,
-    pub(crate) message: Callback<T, Message>,
-    pub(crate) close: Callback<T, ()>,
+    open: Callback<T, Request>,
+    message: Callback<T, Message>,
+    close: Callback<T, ()>,
 }
 
 impl WebSocket {
@@ -54,19 +56,35 @@ impl<T: Send + Sync + 'static> WebSocket<T> {
     }
 
     /// Runs for each new connection, with its handshake request. Messages may arrive while it is suspended.
+    #[track_caller]
     pub fn on_open(self, f: impl Fn(&Connection<T>, Request) -> HandlerResult + Send + Sync + 'static) -> Self {
-        Self { open: Box::new(f), ..self }
+        Self { open: named("on_open", f), ..self }
     }
 
     /// Runs for each message. Calls start in the order sent, and overlap if they suspend.
+    #[track_caller]
     pub fn on_message(self, f: impl Fn(&Connection<T>, Message) -> HandlerResult + Send + Sync + 'static) -> Self {
-        Self { message: Box::new(f), ..self }
+        Self { message: named("on_message", f), ..self }
     }
 
     /// Runs once for each connection that was opened, however it ended.
+    #[track_caller]
     pub fn on_close(self, f: impl Fn(&Connection<T>) -> HandlerResult + Send + Sync + 'static) -> Self {
-        Self { close: Box::new(move |connection, ()| f(connection)), ..self }
+        Self { close: named("on_close", move |connection, ()| f(connection)), ..self }
     }
+}
+
+/// Lets a warning about the callback's coroutine name the application's line.
+#[track_caller]
+fn named<T, Input>(
+    name: &str,
+    callback: impl Fn(&Connection<T>, Input) -> HandlerResult + Send + Sync + 'static,
+) -> Callback<T, Input> {
+    let name = CallbackName::new(name);
+    Box::new(move |connection, input| {
+        name.apply();
+        callback(connection, input)
+    })
 }
 
 /// One WebSocket connection, with the value that its handshake returned. Clones are cheap, and work from any thread.

@@ -109,6 +109,7 @@ $cases = [
     'an empty charset' => ['multipart/form-data; charset=; boundary=B;', body('B', $two)],
     'multipart twice' => ['multipart/form-data, multipart/form-data; boundary=B', body('B', $two)],
     'multipart twice, with boundaries' => [MULTIPART . 'B, ' . MULTIPART . 'B', body('B', $two)],
+    'multipart on two lines' => ["multipart/form-data\r\nContent-Type: " . MULTIPART . 'B', body('B', $two)],
     'no final dashes' => [MULTIPART . 'B', body('B', $two, "\r\n")],
     'no final dashes or line end' => [MULTIPART . 'B', body('B', $two, '')],
     'no final line end' => [MULTIPART . 'B', body('B', $two, '--')],
