@@ -30,7 +30,7 @@ pub mod driver {
     pub use crate::{
         borrower::Borrower,
         pool::{Lease, WeakPool},
-        scope::{default_pool, find_open, set_default_pool, transaction, while_open},
+        scope::{default_pool, find_open, set_default_pool, transaction, transaction_by, while_open},
         timing::Recorder,
     };
 }

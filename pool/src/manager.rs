@@ -9,6 +9,8 @@ use crate::BoxError;
 pub enum Condition {
     /// Ready for the next borrower.
     Clean,
+    /// Ready for the next borrower, but gets [`Manager::clean`] if it stays idle for about a tenth of a second.
+    CleanIfIdle,
     /// Needs [`Manager::clean`] first.
     Dirty,
     /// Must be closed.

@@ -18,7 +18,7 @@ fn a_cancel_at_each_step_of_a_transaction_leaves_a_clean_pool() {
     }
     let steps = [
         ("INSERT INTO", 0, ErrorKind::Canceled),
-        ("autocommit=0", 0, ErrorKind::Canceled),
+        ("START TRANSACTION", 0, ErrorKind::Canceled),
         ("AS many", 300, ErrorKind::Canceled),
         ("COMMIT AND", 0, ErrorKind::OutcomeUnknown),
         ("ROLLBACK", 0, ErrorKind::Server),

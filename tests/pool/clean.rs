@@ -1,6 +1,7 @@
 //! Whatever one borrower leaves, the next sees what a new connection would.
 
 use may_swoole::pool::{Conn, Pool, Result, Row};
+use may_swoole_testdb::Fault;
 
 use crate::{rewriter::Rewriter, support::*};
 
@@ -193,6 +194,63 @@ fn a_server_without_trackers_is_always_reset() {
     (0..5).for_each(|_| pool.with_conn(|conn| conn.query_drop("SELECT n FROM t")).unwrap());
     drop(pool.acquire());
     assert_eq!((pool.stats().resets, pool.stats().shared_reads), (5, 0));
+}
+
+#[test]
+fn the_trackers_can_be_left_alone() {
+    let db = Db::new();
+    let (relay, builder) = db.relayed();
+    let gate = relay.inject(Fault::drop_reply("session_track"));
+    let pool = builder.max_size(1).session_tracking(false).build().unwrap();
+    pool.acquire().unwrap().query_drop("SET time_zone = '+05:00'").unwrap();
+    assert_eq!(value::<String>(&pool.acquire().unwrap(), "SELECT @@time_zone"), "SYSTEM");
+    assert!(!gate.is_triggered() && pool.stats().opened == 1);
+}
+
+#[test]
+fn a_reset_session_has_the_variables_and_grants_of_a_new_login() {
+    let db = Db::new().with_table(1);
+    let url = db.account_url("ALL");
+    db.run("ALTER DATABASE CHARACTER SET latin1 COLLATE latin1_german1_ci");
+    if db.server.is_mariadb() {
+        db.run(format!("ALTER USER {} WITH MAX_STATEMENT_TIME 70.5", db.name()));
+    }
+    let pool = patient(&url).max_size(1).build().unwrap();
+    let variables = || {
+        let mut all = pool.acquire().unwrap().query::<(String, Option<String>)>("SHOW SESSION VARIABLES").unwrap();
+        all.retain(|(name, _)| {
+            !["timestamp", "rand_seed", "statement_id", "gtid"].iter().any(|own| name.contains(own))
+        });
+        all
+    };
+    let at_login = variables();
+    for resets in 1..=2 {
+        assert_eq!(pool.acquire().unwrap().query_drop("INSERT INTO t VALUES (1, 0)").unwrap_err().code(), Some(1062));
+        let differing: Vec<_> = variables().into_iter().filter(|variable| !at_login.contains(variable)).collect();
+        assert_eq!((differing, pool.stats().resets, pool.stats().opened), (vec![], resets, 1));
+        assert_eq!(value::<u32>(&pool.acquire().unwrap(), "SELECT n FROM t"), 10);
+    }
+}
+
+#[test]
+fn the_query_cache_gives_no_reply_with_outdated_columns() {
+    let db = Db::alone();
+    db.run("CREATE TABLE q (a INT, b INT); INSERT INTO q VALUES (10, 20)");
+    // MySQL 8 has no query cache.
+    let has_cache = db.server.is_mariadb();
+    let set_cache = |mode| {
+        has_cache.then(|| db.run(format!("SET GLOBAL query_cache_size = 1048576, GLOBAL query_cache_type = {mode}")))
+    };
+    set_cache("ON");
+    let [x, y] = [(); 2].map(|()| db.pool(1).acquire().unwrap());
+    let read = |conn: &Conn| conn.exec::<(u64, u64)>("SELECT a, b FROM q", ()).unwrap();
+    let before = [read(&x), read(&x)];
+    db.run("ALTER TABLE q MODIFY a BIGINT");
+    let after = [read(&y), read(&x)];
+    let hits = has_cache.then(|| db.counter("Qcache_hits"));
+    set_cache("OFF");
+    assert_eq!([before, after].concat(), [[(10, 20)]; 4]);
+    assert_ne!(hits, Some(0));
 }
 
 #[test]

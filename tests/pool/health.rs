@@ -91,7 +91,7 @@ fn under_silent_packet_loss_calls_end_and_afterwards_the_pool_refills() {
     let kinds = concurrently(10, move |_| {
         let started = Instant::now();
         let error = user.with_conn(|conn| conn.query_drop("SELECT 1")).unwrap_err();
-        assert!(started.elapsed() < AGES / 4, "it waited for the connect timeout");
+        assert_in_time(started, ms(500));
         error.kind()
     });
     assert!(kinds.contains(&ErrorKind::QueryTimeout) && kinds.contains(&ErrorKind::AcquireTimeout), "{kinds:?}");

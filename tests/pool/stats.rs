@@ -21,7 +21,8 @@ fn the_figures_agree_with_the_servers_counters() {
     // A shared read that a stall moved to another connection runs twice, and counts as one query.
     let alone = stats.acquire.count - before.acquire.count - stats.shared_batches;
     assert!(executed >= 1050 && executed <= stats.shared_reads + alone, "{executed} {stats:?}");
-    assert_eq!((stats.query.count, stats.resets), (1050, 7));
+    // A borrower that sets a variable gets a reset afterwards, and before unless the one ahead of it did.
+    assert!(stats.query.count == 1050 && (8..=14).contains(&stats.resets), "{stats:?}");
     // MariaDB counts a reset as an admin command, and MySQL as well.
     assert_eq!(db.counter("Com_admin_commands") - server_before[1], stats.resets);
     assert_eq!((stats.hold.count, stats.in_use, stats.waiting), (stats.acquire.count, 0, 0));

@@ -76,6 +76,13 @@ impl Db {
         self
     }
 
+    /// The URL of a new account that has only `privileges`, on this database.
+    pub fn account_url(&self, privileges: &str) -> String {
+        let name = self.name();
+        self.run(format!("CREATE USER {name} IDENTIFIED BY 'secret'; GRANT {privileges} ON {name}.* TO {name}"));
+        format!("mysql://{name}:secret@127.0.0.1:{}/{name}", self.server.port())
+    }
+
     pub fn builder(&self) -> Builder {
         patient(&self.url)
     }
@@ -132,6 +139,13 @@ pub fn patient(url: &str) -> Builder {
 
 pub fn value<T: FromRow>(conn: &Conn, sql: &str) -> T {
     conn.query_first(sql).unwrap().unwrap()
+}
+
+/// Fails if a `limit` that began at `started` has not yet passed, or was nearly ten times late.
+#[track_caller]
+pub fn assert_in_time(started: Instant, limit: Duration) {
+    let took = started.elapsed();
+    assert!(took >= limit && took < limit * 9, "a limit of {limit:?} took {took:?}");
 }
 
 pub fn connection_id(conn: &Conn) -> u64 {

@@ -57,8 +57,6 @@ fn a_write_behind_a_failed_begin_is_not_committed() {
     let proxy = Rewriter::to(&db);
     let pool = patient(&proxy.url).max_size(1).build().unwrap();
     let add = || pool.scope().isolation(Isolation::ReadCommitted).run(|conn| conn.query_drop(ADD));
-    proxy.replace_once("SET autocommit=0", "SPOILT commit=00");
-    assert_eq!(add().unwrap_err().code(), Some(1064));
     for committed_before in [0, 2] {
         (0..committed_before).for_each(|_| add().unwrap());
         proxy.replace_once("START TRANSACTION", "SPOILT TRANSACTIO");
@@ -66,6 +64,73 @@ fn a_write_behind_a_failed_begin_is_not_committed() {
     }
     assert_whole(&pool, 1);
     assert_eq!(db.value::<u32>("SELECT n FROM t FOR UPDATE"), 12);
+}
+
+#[test]
+fn a_plain_begin_that_fails_against_all_odds_gives_an_unknown_outcome() {
+    let db = Db::new().with_table(1);
+    let proxy = Rewriter::to(&db);
+    let pool = patient(&proxy.url).max_size(1).build().unwrap();
+    proxy.replace_once("START TRANSACTION", "SPOILT TRANSACTIO");
+    let error = pool.scope().run_with_retry(3, |conn| conn.query_drop(ADD)).unwrap_err();
+    assert_eq!((error.kind(), error.code()), (ErrorKind::OutcomeUnknown, Some(1064)));
+}
+
+#[test]
+fn behind_a_proxy_a_write_waits_for_its_begin() {
+    let db = Db::new().with_table(1);
+    let proxy = Rewriter::to(&db);
+    // A proxy that speaks MySQL shows by giving another id than the server's.
+    proxy.replace_once("BINARY), CONNECTION_ID()", "BINARY), 0              ");
+    let pool = patient(&proxy.url).max_size(1).build().unwrap();
+    proxy.replace_once("START TRANSACTION", "SPOILT TRANSACTIO");
+    assert_eq!(
+        pool.scope().transaction().run(|conn| conn.query_drop(ADD)).unwrap_err().kind(),
+        ErrorKind::ConnectionLost
+    );
+    assert_whole(&pool, 1);
+    assert_eq!(db.value::<u32>("SELECT n FROM t FOR UPDATE"), 10);
+}
+
+#[test]
+fn a_server_that_takes_only_a_bare_commit_gets_one() {
+    let db = Db::new().with_table(1);
+    let proxy = Rewriter::to(&db);
+    proxy.replace_once("AND NO CHAIN", "NO SUCH FORM");
+    let pool = patient(&proxy.url).max_size(1).build().unwrap();
+    proxy.replace_once("AND NO CHAIN", "NO SUCH FORM");
+    pool.scope().transaction().run(|conn| conn.query_drop(ADD)).unwrap();
+    pool.scope().transaction().run(|conn| conn.query_drop(ADD).and(conn.query_drop("SELECT missing"))).unwrap_err();
+    assert_whole(&pool, 1);
+    assert_eq!((db.value::<u32>("SELECT n FROM t"), pool.stats().opened), (11, 1));
+}
+
+#[test]
+fn a_scope_inside_the_transaction_of_an_acquired_connection_joins_it() {
+    let db = Db::new().with_table(1);
+    let pool = db.pool(2);
+    let conn = pool.acquire().unwrap();
+    let fails = |_: &Conn| pool.with_conn(|inner| inner.query_drop(ADD)).and(conn.query_drop("SELECT missing"));
+    assert_eq!(conn.transaction(fails).unwrap_err().code(), Some(1054));
+    assert_eq!(db.value::<u32>("SELECT n FROM t"), 10);
+}
+
+#[test]
+fn a_transaction_whose_snapshot_is_outdated_runs_again() {
+    let db = Db::new().with_table(1);
+    // MySQL has no such check, so there the first run goes through.
+    let init = if db.server.is_mariadb() { "SET innodb_snapshot_isolation = ON" } else { "DO 0" };
+    let (pool, mut runs) = (db.builder().init(init).build().unwrap(), 0);
+    let body = |conn: &Conn| {
+        conn.query_drop("SELECT n FROM t")?;
+        runs += 1;
+        if runs == 1 {
+            db.run(ADD);
+        }
+        conn.query_drop(ADD)
+    };
+    pool.scope().run_with_retry(2, body).unwrap();
+    assert_eq!((runs, db.value::<u32>("SELECT n FROM t")), (1 + u32::from(db.server.is_mariadb()), 12));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod ended;
 mod exits;
 mod fixture;
 mod json;
+mod managers;
 mod manual;
 mod nesting;
 mod options;

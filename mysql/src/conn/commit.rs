@@ -1,128 +1,138 @@
-//! Runs a closure in a transaction scope, and commits or rolls back however it ends.
+//! Begins, commits and rolls back the transaction scopes of a handle.
 
 use std::time::Instant;
 
 use may_swoole_pool::{ScopeOptions, Transact, TransactWithOptions, driver};
-use may_swoole_runtime as co;
+use may_swoole_runtime::host;
 
-use super::{Conn, state::State};
+use super::{
+    Conn,
+    state::{Stage, State},
+};
 use crate::{
     Error, Result,
     servers::Servers,
-    timeout::check_interrupt,
-    transaction::{COMMIT, MARKER, ROLLBACK, Transaction, TransactionOptions},
+    timeout::{check_interrupt, query_timeout},
+    transaction::{Ending, Opener},
 };
 
-const NO_SUCH_SAVEPOINT: u16 = 1305;
-
 impl State {
-    /// Returns whether the scope is a whole transaction, and not a savepoint.
-    fn enter(&mut self, servers: &Servers, options: TransactionOptions) -> Result<bool> {
-        self.end_abandoned(servers)?;
-        // Releasing the marker later would take this scope's savepoint along.
-        self.look_for_marker(servers)?;
+    fn begin(&mut self, servers: &Servers, opener: Opener) -> Result<()> {
+        let now = self.start_call(servers);
+        self.catch_up(servers)?;
+        self.ask_if_unsure(servers)?;
         self.transaction.check_not_ended()?;
         self.check_session()?;
-        self.bind(servers, Instant::now())?;
-        let session = self.lease.as_ref().expect("it has a lease");
-        self.transaction.enter(session.wire.status(), options)
+        self.bind(servers, now)?;
+        let status = self.session().wire.status();
+        let opener = match opener {
+            // A borrower that has turned autocommit off expects a batch to wait for its own `COMMIT`.
+            Opener::Batch if !status.autocommits() => Opener::Sql,
+            Opener::Batch if !status.has_state() => Opener::Scope(ScopeOptions::default()),
+            opener => opener,
+        };
+        self.transaction.enter(opener)
     }
 
-    fn commit(&mut self, servers: &Servers, is_whole: bool) -> Result<()> {
-        self.end_abandoned(servers)?;
-        self.look_for_marker(servers)?;
+    fn commit(&mut self, servers: &Servers) -> Result<()> {
+        let now = self.start_call(servers);
+        self.catch_up(servers)?;
+        self.ask_if_unsure(servers)?;
         self.transaction.check_not_ended()?;
         // A savepoint needs no release: the next one of its name replaces it.
-        if !is_whole || self.transaction.opened == 0 {
-            return Ok(());
-        }
-        self.check_alive(servers, Instant::now())?;
-        check_interrupt()?;
-        self.control(servers, COMMIT, true)
-    }
-
-    pub(super) fn look_for_marker(&mut self, servers: &Servers) -> Result<()> {
-        if std::mem::take(&mut self.transaction.has_marker) && !self.transaction.has_ended() {
-            match self.control(servers, &format!("RELEASE {MARKER}"), false) {
-                Err(error) if error.code() == Some(NO_SUCH_SAVEPOINT) => {
-                    self.transaction.note_ended_by("a procedure or an implicit commit")
-                }
-                result => result?,
+        if let ending @ (Ending::Transaction | Ending::Batch) = self.transaction.ending() {
+            self.check_alive(servers, now)?;
+            check_interrupt()?;
+            let sql = self.session().spell("COMMIT");
+            self.start(None, true, now);
+            self.drive(servers, async |state| {
+                state.session().wire.queue_query(&sql);
+                state.set_stage(Stage::Sent);
+                state.session().wire.settle().await
+            })?;
+            self.finish(servers, false);
+            if ending == Ending::Batch {
+                // The next statement waits for it, or else the pool does. A wait here could time out after the commit.
+                self.session().wire.queue_own("SET autocommit=1");
             }
         }
+        self.transaction.leave();
         Ok(())
     }
 
-    fn roll_back(&mut self, servers: &Servers, is_whole: bool) {
+    fn roll_back(&mut self, servers: &Servers) {
+        self.start_call(servers);
+        // Whatever fails here also gives up the connection, which undoes the transaction.
         let _ = self.end_abandoned(servers);
-        let _ = self.look_for_marker(servers);
-        let Transaction { depth, opened, .. } = self.transaction;
-        let result = match &self.lease {
-            // Even where the server reports no transaction, a statement may have taken metadata locks.
-            Some(_) if is_whole && opened > 0 => self.control(servers, ROLLBACK, false),
-            Some(_) if !is_whole && opened == depth && !self.transaction.has_ended() => {
-                self.control(servers, &format!("ROLLBACK TO SAVEPOINT may_swoole_{depth}"), false)
-            }
-            _ => Ok(()),
-        };
-        if let Err(error) = result {
-            self.start(None, false, Instant::now());
-            self.lose(servers, error);
+        if self.lease.as_ref().is_some_and(|session| !session.wire.pipelines) {
+            let _ = self.catch_up(servers);
         }
+        if matches!(self.transaction.ending(), Ending::Savepoint(_)) {
+            let _ = self.ask_if_unsure(servers);
+        }
+        let Some(session) = &mut self.lease else { return };
+        let rollback = session.spell("ROLLBACK");
+        match self.transaction.ending() {
+            Ending::Nothing => return,
+            Ending::Savepoint(level) => session.wire.queue_own(&format!("ROLLBACK TO SAVEPOINT may_swoole_{level}")),
+            Ending::Transaction => session.wire.queue_own(&rollback),
+            // Turning autocommit on commits, so it waits for the rollback's reply.
+            Ending::Batch => {
+                session.wire.queue_own(&rollback);
+                if self.catch_up(servers).is_err() {
+                    return;
+                }
+                self.session().wire.queue_own("SET autocommit=1");
+            }
+        }
+        self.wait_if_there_is_time(servers);
     }
 
-    fn control(&mut self, servers: &Servers, sql: &str, commits: bool) -> Result<()> {
-        self.start(None, commits, Instant::now());
-        self.drive(servers, async |state| {
-            state.session().wire.queue_query(sql);
-            state.mark_sent();
-            state.session().wire.settle().await
-        })?;
-        self.finish(servers, false);
-        Ok(())
+    /// Waits for the pool's own commands as long as the caller has time. If it has none, the next statement reads the
+    /// replies, or else the pool does in the background.
+    fn wait_if_there_is_time(&mut self, servers: &Servers) {
+        let (deadline, limit) = (self.deadline, self.server(servers).manager().options.query_timeout);
+        let error = match host::wait_until(self.session().wire.settle(), deadline) {
+            Ok(Err(error)) => error,
+            Err(_) if Instant::now() >= deadline => query_timeout(limit),
+            _ => return,
+        };
+        self.start(None, false, deadline);
+        self.lose(servers, error);
     }
 }
 
 impl Conn {
     /// Runs `body` in a transaction: commits if it returns `Ok`, and rolls back on `Err` or a panic. Inside another
-    /// transaction it is a savepoint. Suspends.
+    /// transaction it is a savepoint. The `#[with_conn]` functions of this pool that `body` calls join it. Suspends.
     ///
     /// # Errors
     /// The body's error, or else that of the commit. If the server has ended the transaction early, by a deadlock, a
     /// lost connection or an implicit commit, the commit fails with that cause even if the body ignored it.
     pub fn transaction<T, E: From<Error>>(&self, body: impl FnOnce(&Self) -> Result<T, E>) -> Result<T, E> {
-        driver::transaction(self, body)
+        driver::while_open(self.0.clone(), || driver::transaction(self, body))
     }
 
-    /// As [`Self::transaction`], but leaves the commit to a borrower that has turned autocommit off.
+    /// As [`Self::transaction`], for the writes of a batch.
     pub(super) fn atomically<T>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        self.0.respects_autocommit.set(true);
-        driver::transaction(self, body)
+        driver::transaction_by(self, |conn, _| conn.state()?.begin(&conn.0.servers, Opener::Batch), body)
     }
 }
 
 impl Transact for Conn {
-    fn begin(&self, ScopeOptions { isolation, read_only, .. }: ScopeOptions) -> Result<()> {
-        let options =
-            TransactionOptions { isolation, read_only, respects_autocommit: self.0.respects_autocommit.take() };
-        self.state()?.enter(&self.0.servers, options).map(drop)
+    fn begin(&self, options: ScopeOptions) -> Result<()> {
+        self.state()?.begin(&self.0.servers, Opener::Scope(options))
     }
 
     fn commit(&self) -> Result<()> {
-        let mut state = self.state()?;
-        let is_whole = state.transaction.is_whole();
-        state.commit(&self.0.servers, is_whole)?;
-        state.transaction.leave(is_whole);
-        Ok(())
+        self.state()?.commit(&self.0.servers)
     }
 
     fn rollback(&self) -> bool {
         let Ok(state) = self.state() else { return false };
-        let (is_whole, mut may_retry) = (state.transaction.is_whole(), false);
-        let mut state = scopeguard::guard(state, |mut state| may_retry = state.transaction.leave(is_whole));
-        // The body may have failed for lack of time. The query timeout still applies.
-        co::host::without_timeout(|| state.roll_back(&self.0.servers, is_whole));
-        drop(state);
+        let mut may_retry = false;
+        // A cancel can unwind from the wait.
+        scopeguard::guard(state, |mut state| may_retry = state.transaction.leave()).roll_back(&self.0.servers);
         may_retry
     }
 }

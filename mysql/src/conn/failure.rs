@@ -1,16 +1,21 @@
 //! What a failed statement means for its connection, its transaction and its caller.
 
+use std::time::Instant;
+
 use may_swoole_runtime as co;
 
-use super::state::State;
-use crate::{Error, ErrorKind, Result, servers::Servers};
+use super::state::{Risk, Stage, State};
+use crate::{Error, ErrorKind, Result, servers::Servers, transaction::Opener, wire::Wear};
 
-/// "Got error during COMMIT" and "Query execution was interrupted" can both come after the commit point.
-const UNSURE_CODES: [u16; 2] = [1180, 1317];
-
-fn outcome_unknown(cause: Error) -> Error {
+pub(super) fn outcome_unknown(cause: Error) -> Error {
     co::host::keep_value_past_timeout();
     cause.explain(ErrorKind::OutcomeUnknown, "outcome unknown, the statement may have been applied")
+}
+
+/// "Got error during COMMIT" and "Query execution was interrupted" can both come after the commit point, unless
+/// they are from a `SIGNAL`.
+fn may_follow_commit(error: &Error) -> bool {
+    matches!((error.code(), error.sql_state()), (Some(1180 | 1317), Some("HY000" | "70100")))
 }
 
 /// Whether the server refused a write because it is no longer the primary.
@@ -27,56 +32,49 @@ impl State {
     /// Ends the running statement with `error`, and returns what the caller is to be told.
     pub(super) fn fail(&mut self, servers: &Servers, error: Error) -> Error {
         let manager = self.server(servers).manager();
-        let Some(session) = &mut self.lease else { return error };
-        if session.wire.is_busy() || session.wire.is_broken() {
+        let Some(session) = &self.lease else { return error };
+        let is_harmless = match error.kind() {
+            ErrorKind::Server => !session.wire.is_busy(),
+            ErrorKind::Usage => !session.wire.runs_statement(),
+            _ => false,
+        };
+        if !is_harmless || session.wire.is_broken() {
             return self.lose(servers, error);
         }
-        if error.kind() != ErrorKind::Server {
-            self.conclude(servers);
-            return error;
-        }
-        let could_commit = self.running.as_ref().is_some_and(|running| running.is_sent && running.could_commit);
-        let is_unsure = could_commit && error.code().is_some_and(|code| UNSURE_CODES.contains(&code));
-        let error = if is_unsure { outcome_unknown(error) } else { error };
-        if let Some(statement) = self.running.as_ref().and_then(|running| running.statement.as_ref()) {
-            self.leftovers.note_failure(statement.traits);
-        }
+        manager.note_error(session, &error);
         let status = session.wire.status();
         // A borrower may have asked for READ ONLY through the scope, `SET` or a transaction of its own.
-        let declared_read_only = self.transaction.options.read_only
-            || status.has_state()
-            || (self.transaction.is_outside() && status.in_transaction());
+        let declared_read_only = matches!(self.transaction.opener(), Some(Opener::Scope(options)) if options.read_only)
+            || status.wear >= Wear::Changed
+            || self.transaction.is_raw();
         if !manager.is_replica && means_demoted(&error, declared_read_only) {
             manager.retire_all();
         }
-        manager.note_error(session, &error);
-        // An error has no flags, so only asking shows whether a transaction has survived it.
-        let was_in_transaction = status.in_transaction();
-        if was_in_transaction || !status.autocommits() {
-            let ping = co::wait_timeout(session.wire.ping(), manager.options.query_timeout);
-            if !matches!(ping, Ok(Ok(()))) {
-                if let Some(running) = &mut self.running {
-                    running.could_commit = false;
-                }
-                return self.lose(servers, error);
-            }
-            self.transaction.note_failure(session.wire.status(), was_in_transaction, &error);
+        let autocommits = status.autocommits();
+        let Some(running) = self.conclude(servers).filter(|_| error.kind() == ErrorKind::Server) else { return error };
+        let is_unsure = running.stage != Stage::Unsent && running.risk == Risk::Commits && may_follow_commit(&error);
+        let error = if is_unsure { outcome_unknown(error) } else { error };
+        if let Some(statement) = running.statement {
+            self.leftovers.note_failure(statement.traits);
+            self.transaction.note_failure(statement.traits, &error, autocommits);
         }
-        self.conclude(servers);
         error
     }
 
     /// Gives up the connection. The pool stops whatever still runs on it.
     pub(super) fn lose(&mut self, servers: &Servers, cause: Error) -> Error {
         let running = self.conclude(servers);
-        if let Some(mut session) = self.lease.take() {
-            session.wire.status_mut().spent = true;
-        }
+        let has_begun = self.lease.take().is_some_and(|mut session| {
+            session.wire.status_mut().raise(Wear::Spent);
+            session.wire.status().in_transaction()
+        });
         if cause.kind() == ErrorKind::ConnectionLost {
             self.server(servers).doubt_idle();
         }
-        let error = match &running {
-            Some(running) if running.is_sent && running.could_commit => outcome_unknown(cause),
+        let error = match running.as_ref().filter(|running| running.stage != Stage::Unsent).map(|running| running.risk)
+        {
+            Some(Risk::Commits) => outcome_unknown(cause),
+            Some(Risk::IfBeginFails) if !has_begun && cause.code().is_some() => outcome_unknown(cause),
             _ => cause,
         };
         if running.is_some_and(|running| running.relies_on_session) {
@@ -88,14 +86,35 @@ impl State {
 
     /// Deals with a statement that its caller left: rows that were dropped half read, or a wait that was unwound.
     pub(super) fn end_abandoned(&mut self, servers: &Servers) -> Result<()> {
-        match &self.running {
+        match self.running.as_ref().map(|running| running.stage) {
             None => Ok(()),
-            Some(running) if running.is_streaming => {
+            Some(Stage::Streaming) => {
                 self.drive(servers, async |state| state.session().wire.settle().await)?;
                 self.finish(servers, true);
                 Ok(())
             }
             Some(_) => Err(self.lose(servers, Error::new(ErrorKind::Canceled, "an earlier statement was interrupted"))),
         }
+    }
+
+    /// Reads every reply that is still due, such as that of a rollback which its caller had no time to wait for.
+    pub(super) fn catch_up(&mut self, servers: &Servers) -> Result<()> {
+        self.end_abandoned(servers)?;
+        if self.lease.as_ref().is_some_and(|session| session.wire.is_busy()) {
+            self.start(None, false, Instant::now());
+            self.drive(servers, async |state| state.session().wire.settle().await)?;
+            self.conclude(servers);
+        }
+        Ok(())
+    }
+
+    /// Learns whether the transaction has survived a failed statement.
+    pub(super) fn ask_if_unsure(&mut self, servers: &Servers) -> Result<()> {
+        if self.transaction.is_unsure() {
+            self.start(None, false, Instant::now());
+            self.drive(servers, async |state| state.session().wire.ping().await)?;
+            self.finish(servers, false);
+        }
+        Ok(())
     }
 }

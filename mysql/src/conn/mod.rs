@@ -54,7 +54,6 @@ struct Handle {
     shuts_out_writers: Cell<bool>,
     /// Whether the innermost scope was declared `read_only`.
     is_read_only: Cell<bool>,
-    respects_autocommit: Cell<bool>,
     /// Held for the length of a statement, which for [`Rows`] includes the caller's loop.
     state: RefCell<State>,
     outcome: Cell<Outcome>,
@@ -77,7 +76,6 @@ impl Conn {
         Self(Rc::new(Handle {
             shuts_out_writers: replica.is_some().into(),
             is_read_only: false.into(),
-            respects_autocommit: false.into(),
             state: RefCell::new(State::new(replica, line)),
             outcome: Cell::default(),
             servers,

@@ -1,9 +1,15 @@
 //! Rows that are read from the socket as the caller asks for them.
 
-use std::{cell::RefMut, fmt, marker::PhantomData, time::Instant};
+use std::{cell::RefMut, fmt, marker::PhantomData};
 
-use super::{Conn, shape::convert, state::State};
-use crate::{FromRow, Params, Result, wire::Event};
+use may_swoole_runtime::host;
+
+use super::{
+    Conn,
+    shape::convert,
+    state::{Stage, State},
+};
+use crate::{FromRow, Params, Result, timeout::interrupted, wire::Event};
 
 /// The rows of a statement's first result set, from [`Conn::query_iter`] or [`Conn::exec_iter`].
 ///
@@ -23,28 +29,34 @@ impl<'a, T> Rows<'a, T> {
     pub(super) fn start(conn: &'a Conn, sql: &str, params: Option<Params>) -> Result<Self> {
         let mut state = conn.state()?;
         let request = conn.request(&state, sql, params, u64::MAX)?;
-        state.check_usable(&conn.0.servers, &request.statement)?;
-        let first = state.send(&conn.0.servers, &request, Instant::now(), async |session| {
-            match session.wire.next_event().await? {
+        let asked = state.check_usable(&conn.0.servers, &request.statement)?;
+        let first =
+            state.send(&conn.0.servers, &request, asked, async |session| match session.wire.next_event().await? {
                 Some(Event::Failed(error)) => Err(error),
                 event => Ok(event),
-            }
-        })?;
-        if let Some(running) = &mut state.running {
-            running.is_streaming = true;
-        }
+            })?;
+        state.set_stage(Stage::Streaming);
         Ok(Self { conn, state, first, is_past_first_set: false, row_type: PhantomData })
     }
 
     fn next_row(&mut self) -> Result<Option<mysql_common::Row>> {
         let servers = &self.conn.0.servers;
-        while self.state.running.is_some() {
-            let event =
-                match self.first.take().map_or_else(|| self.state.session().wire.buffered_event(), |e| Ok(Some(e))) {
-                    Ok(None) => self.state.drive(servers, async |state| state.session().wire.next_event().await)?,
-                    Ok(event) => event,
-                    Err(error) => Some(Event::Failed(error)),
-                };
+        let mut has_waited = false;
+        while let Some(started) = self.state.running.as_ref().map(|running| running.started) {
+            // While rows keep coming there is no wait that would notice a time limit or a cancel.
+            host::check_interrupt().map_err(|error| self.state.fail(servers, interrupted(error, started)))?;
+            let arrived =
+                self.first.take().map_or_else(|| self.state.session().wire.buffered_event(), |first| Ok(Some(first)));
+            let event = match arrived {
+                Ok(None) => {
+                    if !std::mem::replace(&mut has_waited, true) {
+                        self.state.start_call(servers);
+                    }
+                    self.state.drive(servers, async |state| state.session().wire.next_event().await)?
+                }
+                Ok(event) => event,
+                Err(error) => Some(Event::Failed(error)),
+            };
             match event {
                 Some(Event::Row) if self.is_past_first_set => {}
                 Some(Event::Row) => {

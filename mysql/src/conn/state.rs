@@ -7,20 +7,20 @@ use std::{
 };
 
 use may_swoole_pool::driver::Borrower;
-use may_swoole_runtime as co;
+use may_swoole_runtime::host;
 
-use super::leftovers::Leftovers;
+use super::leftovers::{Clearing, Leftovers};
 use crate::{
     Error, ErrorKind, Result,
     manager::{Lease, Server},
     servers::Servers,
-    session::Session,
+    session::{Abilities, Session},
     shared::{self, Lanes},
-    sql::{Traits, Verb},
+    sql::Verb,
     statement::{Request, Statement},
-    timeout::{check_interrupt, interrupted},
-    transaction::Transaction,
-    wire::{Reply, RowSink},
+    timeout::{check_interrupt, interrupted, query_timeout},
+    transaction::{BEGIN, Flags, Opener, Transaction},
+    wire::{Reply, RowSink, Traces, Wear},
 };
 
 /// After a pause this long, a held connection is looked at again, so that a write is not sent into a closed socket
@@ -36,27 +36,54 @@ pub(super) struct State {
     pub leftovers: Leftovers,
     pub transaction: Transaction,
     pub running: Option<Running>,
+    /// When the present call has used up the query timeout.
+    pub deadline: Instant,
     /// Why the connection went, if it took session state along. Going on without that state would give wrong results.
     pub lost: Option<Error>,
 }
 
 /// The statement that is under way. It outlasts the call only for streamed rows, or if the wait was unwound.
 pub(super) struct Running {
-    /// `None` for the pool's own transaction control.
+    /// `None` for the pool's own commands.
     pub statement: Option<Arc<Statement>>,
     pub started: Instant,
-    pub is_sent: bool,
-    pub is_streaming: bool,
-    /// Whether something may be committed by the time that it ends.
-    pub could_commit: bool,
+    pub stage: Stage,
+    pub risk: Risk,
     /// Whether a new connection would lack something that the borrower relies on.
     pub relies_on_session: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Unsent,
+    Sent,
+    /// The caller is taking its rows one by one.
+    Streaming,
+}
+
+/// Whether a statement may have committed something by the time that it ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Risk {
+    None,
+    /// Only if the server rejects the `START TRANSACTION` in the same write.
+    IfBeginFails,
+    Commits,
 }
 
 impl State {
     pub fn new(replica: Option<usize>, line: &'static Location<'static>) -> Self {
         let (leftovers, transaction) = (Leftovers::new(), Transaction::default());
-        Self { line, replica, has_read: false, lease: None, leftovers, transaction, running: None, lost: None }
+        Self {
+            line,
+            replica,
+            has_read: false,
+            lease: None,
+            leftovers,
+            transaction,
+            running: None,
+            deadline: Instant::now(),
+            lost: None,
+        }
     }
 
     pub fn server<'a>(&self, servers: &'a Servers) -> &'a Server {
@@ -88,9 +115,9 @@ impl State {
 
     /// On the borrower's own connection, `sink` gets the rows in place of the reply.
     pub fn run_into(&mut self, servers: &Servers, request: Request, sink: Option<&mut dyn RowSink>) -> Result<Reply> {
-        self.check_usable(servers, &request.statement)?;
-        let (server, asked) = (self.server(servers), Instant::now());
-        if !(self.lease.is_none() && self.transaction.is_outside() && Lanes::admit(server, &request)) {
+        let asked = self.check_usable(servers, &request.statement)?;
+        let server = self.server(servers);
+        if !(self.lease.is_none() && self.transaction.is_outside() && Lanes::admit(server, &request, asked)) {
             return self.run_alone(servers, &request, asked, sink);
         }
         check_interrupt()?;
@@ -140,41 +167,128 @@ impl State {
         asked: Instant,
         mut read: impl AsyncFnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let traits = request.statement.traits;
-        let mut started = asked;
+        let (statement, manager) = (&request.statement, self.server(servers).manager());
         if let Err(error) = self.check_alive(servers, asked)
-            && (!self.can_start_over() || traits.reads_diagnostics)
+            && (!self.can_start_over() || statement.traits.reads_diagnostics)
         {
             return Err(error);
         }
-        let mut may_retry = traits.repeatable && !traits.reads_diagnostics;
+        let (mut started, mut first_loss) = (asked, None::<(Error, Instant)>);
         loop {
             if self.lease.is_none() {
+                let wanted = Instant::now();
                 self.bind(servers, started)?;
                 started = Instant::now();
+                // The wait for a connection has a limit of its own.
+                self.deadline += started - wanted;
             }
             check_interrupt()?;
-            self.start(Some(&request.statement), !traits.repeatable, started);
+            if started >= self.deadline {
+                return Err(query_timeout(manager.options.query_timeout));
+            }
+            if let Some((cause, at)) = &first_loss {
+                self.check_repeatable(servers, statement, cause, *at)?;
+            }
+            let is_cleared = match self.clear_variables(servers, statement, started) {
+                Err(error) if error.kind() == ErrorKind::ConnectionLost && self.can_start_over() => continue,
+                result => result?,
+            };
+            self.start(Some(statement), !statement.traits.repeatable, started);
+            let is_catalog_overdue = self.server(servers).manager().catalog.is_overdue(started);
             let result = self.drive(servers, async |state| {
-                let Self { lease: Some(session), running: Some(running), leftovers, transaction, .. } = state else {
-                    unreachable!("it has a lease and started");
-                };
-                session.make_ready(request).await?;
-                leftovers.hide(&mut session.wire, traits).await?;
-                transaction.catch_up(session, traits).await?;
-                session.queue(request);
-                running.is_sent = true;
-                read(session).await
+                state.queue(request, is_cleared).await?;
+                if is_catalog_overdue {
+                    state.session().wire.status_mut().traces |= Traces::STORED_CODE;
+                }
+                read(state.session()).await
             });
             match result {
-                Err(error) if may_retry && error.kind() == ErrorKind::ConnectionLost && self.can_start_over() => {
+                Err(error)
+                    if error.kind() == ErrorKind::ConnectionLost
+                        && statement.traits.repeatable
+                        && first_loss.is_none()
+                        && self.can_start_over() =>
+                {
                     tracing::debug!(%error, "sending a read again on another connection");
-                    self.server(servers).manager().activity.retries.fetch_add(1, Relaxed);
-                    (may_retry, started) = (false, Instant::now());
+                    started = Instant::now();
+                    first_loss = Some((error, started));
                 }
                 result => return result,
             }
         }
+    }
+
+    /// Queues the running statement, and ahead of it whatever it needs.
+    async fn queue(&mut self, request: &Request, is_cleared: bool) -> Result<()> {
+        let Self { lease: Some(session), running: Some(running), leftovers, transaction, .. } = self else {
+            unreachable!("a running statement has a connection");
+        };
+        let traits = request.statement.traits;
+        leftovers.hide(session, traits, is_cleared, !transaction.is_outside()).await?;
+        session.make_ready(request).await?;
+        let openings = transaction.take_openings();
+        for opening in &openings {
+            session.wire.send_ahead(opening).await?;
+        }
+        // An error does not stop the commands behind it. If an opening fails, the connection is given up, which undoes
+        // the statement only if it ran in a transaction and did not commit that.
+        if !openings.is_empty() && !traits.repeatable {
+            let status = session.wire.status();
+            let is_sure_to_begin =
+                openings[0] == BEGIN && session.abilities.contains(Abilities::ALWAYS_BEGINS) && !status.has_state();
+            if traits.may_commit || !(status.in_transaction() || is_sure_to_begin) {
+                session.wire.settle().await?;
+            } else if !status.in_transaction() {
+                running.risk = Risk::IfBeginFails;
+            }
+        }
+        session.queue(request);
+        running.stage = Stage::Sent;
+        Ok(())
+    }
+
+    /// Resets the connection if the borrower could otherwise read variables of an earlier one. Returns whether the
+    /// connection is now known to have none.
+    fn clear_variables(&mut self, servers: &Servers, next: &Statement, now: Instant) -> Result<bool> {
+        let (manager, line) = (self.server(servers).manager(), self.line);
+        match self.leftovers.clearing(next.traits, || manager.variable_readers.read().contains(line)) {
+            Clearing::None => return Ok(false),
+            Clearing::TooLate => {
+                manager.variable_readers.write().insert(line);
+                return Ok(false);
+            }
+            Clearing::Reset if self.session().wire.status().wear == Wear::Fresh => {}
+            Clearing::Reset => {
+                self.leftovers.note_new_connection();
+                self.start(None, false, now);
+                // A session that is half set up must serve nobody.
+                self.drive(servers, async |state| {
+                    let reset = manager.reset(state.session()).await;
+                    reset.map_err(|error| error.explain(ErrorKind::ConnectionLost, "could not reset the connection"))
+                })?;
+                self.conclude(servers);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes sure that a read whose reply was `lost` ran no view that is newer than the catalog.
+    fn check_repeatable(
+        &mut self,
+        servers: &Servers,
+        statement: &Statement,
+        cause: &Error,
+        lost: Instant,
+    ) -> Result<()> {
+        let manager = self.server(servers).manager();
+        self.start(None, false, Instant::now());
+        self.drive(servers, async |state| manager.read_catalog_after(state.session(), lost).await)?;
+        self.conclude(servers);
+        if !manager.statements.traits_now(&statement.sql).repeatable {
+            return Err(super::failure::outcome_unknown(cause.clone()));
+        }
+        manager.activity.retries.fetch_add(1, Relaxed);
+        Ok(())
     }
 
     /// Gives up a held connection that the server has closed during a pause.
@@ -186,39 +300,48 @@ impl State {
         Err(self.lose(servers, Error::new(ErrorKind::ConnectionLost, "the server closed the connection")))
     }
 
+    /// Starts the query timeout, and returns the time.
+    pub fn start_call(&mut self, servers: &Servers) -> Instant {
+        let now = Instant::now();
+        self.deadline = host::later(now, self.server(servers).manager().options.query_timeout);
+        now
+    }
+
     pub fn start(&mut self, statement: Option<&Arc<Statement>>, has_effects: bool, started: Instant) {
         let Some(session) = &self.lease else { return };
-        let status = session.wire.status();
-        let is_managed = !self.transaction.is_outside();
-        let is_uncommitted = is_managed || status.in_transaction() || status.borrower_defers_commit();
-        let has_own_insert_id = status.has_insert_id && !self.leftovers.is_untouched();
+        let (status, opener) = (session.wire.status(), self.transaction.opener());
+        let is_uncommitted = opener.is_some() || self.transaction.is_raw() || !status.autocommits();
+        let commits = has_effects && (!is_uncommitted || statement.is_none_or(|known| known.traits.may_commit));
+        let has_own_insert_id = status.traces.contains(Traces::INSERT_ID) && !self.leftovers.is_untouched();
         self.running = Some(Running {
-            could_commit: has_effects && (!is_uncommitted || statement.is_none_or(|known| known.traits.may_commit)),
-            relies_on_session: status.has_state()
-                || self.transaction.is_inside_raw_one
-                || (!is_managed && (status.in_transaction() || has_own_insert_id)),
+            risk: if commits { Risk::Commits } else { Risk::None },
+            relies_on_session: status.wear >= Wear::Changed
+                || (!status.autocommits() && opener != Some(Opener::Batch))
+                || self.transaction.is_raw()
+                || (opener.is_none() && has_own_insert_id),
             statement: statement.cloned(),
             started,
-            is_sent: false,
-            is_streaming: false,
+            stage: Stage::Unsent,
         });
     }
 
-    /// Waits for one step of the running statement, under the query timeout. An error ends the statement.
+    /// Waits for one step of the running statement, until the call's deadline. An error ends the statement.
     pub fn drive<T>(&mut self, servers: &Servers, step: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let limit = self.server(servers).manager().options.query_timeout;
-        let result = co::wait_timeout(step(self), limit);
-        let started = self.running.as_ref().map_or_else(Instant::now, |running| running.started);
+        let deadline = self.deadline;
+        let result = host::wait_until(step(self), deadline);
+        let started = self.running.as_ref().map_or(deadline, |running| running.started);
         result.map_err(|error| interrupted(error, started)).flatten().map_err(|error| self.fail(servers, error))
     }
 
     /// Takes note that the running statement has succeeded.
     pub fn finish(&mut self, servers: &Servers, has_rows: bool) {
-        let Some(statement) = self.conclude(servers).and_then(|running| running.statement) else { return };
-        let Some(session) = &mut self.lease else { return };
+        let (Some(running), Some(session)) = (self.conclude(servers), &mut self.lease) else { return };
+        let status = session.wire.status_mut();
+        let flags = Flags { is_open: status.in_transaction(), has_crossed: status.crossed_transaction };
+        let Some(statement) = running.statement else { return self.transaction.note_flags(flags) };
         self.has_read = true;
-        self.leftovers.note_own_statement(session.wire.status_mut(), statement.traits, has_rows);
-        self.transaction.note_success(session.wire.status(), &statement);
+        self.leftovers.note_success(status, statement.traits, has_rows);
+        self.transaction.note_success(statement.traits, flags, || format!("{:?}", statement.outline()));
     }
 
     /// The bookkeeping that is due however the running statement ended.
@@ -227,7 +350,7 @@ impl State {
         if let Some(session) = &mut self.lease {
             session.last_used = now;
         }
-        if let Some(statement) = running.statement.as_ref().filter(|_| running.is_sent) {
+        if let Some(statement) = running.statement.as_ref().filter(|_| running.stage != Stage::Unsent) {
             let manager = self.server(servers).manager();
             manager.activity.record_query(statement, self.line, running.started, now);
             if statement.traits.outdates_catalog {
@@ -237,15 +360,18 @@ impl State {
         Some(running)
     }
 
-    pub fn check_usable(&mut self, servers: &Servers, statement: &Statement) -> Result<()> {
-        self.end_abandoned(servers)?;
-        // Looking would overwrite what such a statement has come to read, and it can do no harm.
-        let Traits { verb, reads_diagnostics, may_commit, .. } = statement.traits;
-        if !reads_diagnostics || may_commit || verb == Verb::Write {
-            self.look_for_marker(servers)?;
+    /// Starts the call that runs `statement`, if that may run, and returns the time.
+    pub fn check_usable(&mut self, servers: &Servers, statement: &Statement) -> Result<Instant> {
+        let (now, traits) = (self.start_call(servers), statement.traits);
+        self.catch_up(servers)?;
+        // A ping would overwrite what such a statement has come to read. It can do no harm, and its own flags will do.
+        let only_inspects =
+            traits.reads_diagnostics && !traits.may_commit && !traits.runs_stored_code && traits.verb != Verb::Write;
+        if !only_inspects {
+            self.ask_if_unsure(servers)?;
         }
-        self.transaction.check_open(statement)?;
-        self.check_session()
+        self.transaction.admit(traits.verb)?;
+        self.check_session().map(|()| now)
     }
 
     pub fn check_session(&self) -> Result<()> {
@@ -254,9 +380,9 @@ impl State {
         })
     }
 
-    pub fn mark_sent(&mut self) {
+    pub fn set_stage(&mut self, stage: Stage) {
         if let Some(running) = &mut self.running {
-            running.is_sent = true;
+            running.stage = stage;
         }
     }
 
@@ -266,17 +392,21 @@ impl State {
     }
 
     fn can_start_over(&self) -> bool {
-        self.lost.is_none() && !self.transaction.has_ended()
+        self.lost.is_none() && self.transaction.check_not_ended().is_ok()
     }
 }
 
 impl Drop for State {
     fn drop(&mut self) {
-        if let (Some(session), Some(running)) = (&mut self.lease, &self.running) {
-            session.must_drain = running.is_streaming && running.could_commit;
-            // A short result has mostly arrived whole, and skipping it saves the connection.
-            while running.is_streaming && matches!(session.wire.buffered_event(), Ok(Some(_))) {}
-            session.wire.status_mut().doubtful |= running.could_commit;
+        let (Some(session), Some(running)) = (&mut self.lease, &self.running) else { return };
+        if running.stage != Stage::Streaming {
+            return session.wire.status_mut().raise(Wear::Spent);
+        }
+        // A short result has mostly arrived whole, and skipping it saves the connection.
+        while matches!(session.wire.buffered_event(), Ok(Some(_))) {}
+        if running.risk == Risk::Commits {
+            session.must_drain = true;
+            session.wire.status_mut().raise(Wear::Doubtful);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The manager of MySQL connections, and its choice among the hosts of a URL.
 
 use std::{
+    collections::HashSet,
+    panic::Location,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -10,8 +12,12 @@ use std::{
 
 use may_swoole_pool::{Condition, Manager, Settings, driver::WeakPool};
 use may_swoole_runtime as co;
+use parking_lot::RwLock;
 
-use super::{Options, Server, activity::Activity, facts::NOT_READY, setup::Findings, upkeep::Inspections};
+use super::{
+    Options, Server, activity::Activity, catalog::CatalogWatch, facts::NOT_READY, kill::Spare, schedule::Schedule,
+    setup::Findings,
+};
 use crate::{
     BoxError, Error, ErrorKind, Result,
     session::{Credentials, Session},
@@ -25,9 +31,13 @@ pub(crate) struct MysqlManager {
     pub statements: Statements,
     pub activity: Activity,
     pub is_replica: bool,
+    pub catalog: CatalogWatch,
+    pub spare: Spare,
+    /// The lines whose borrowers have read user variables when it was too late for a reset.
+    pub variable_readers: RwLock<HashSet<&'static Location<'static>>>,
     pub(super) target: Target,
     pub(super) findings: Findings,
-    pub(super) inspections: Inspections,
+    pub(super) writable_check: Schedule,
     pub(super) server: WeakPool<Self>,
     tls: Option<Tls>,
     connect_timeout: Duration,
@@ -42,7 +52,10 @@ impl MysqlManager {
             statements: Statements::new(),
             activity: Activity::new(options.slow_query_warning),
             findings: Findings::new(),
-            inspections: Inspections::new(),
+            writable_check: Schedule::now(),
+            catalog: CatalogWatch::new(),
+            spare: Spare::default(),
+            variable_readers: RwLock::default(),
             connect_timeout: settings.connect_timeout,
             preferred: 0.into(),
             options,
@@ -106,6 +119,7 @@ impl MysqlManager {
             errors.into_iter().reduce(Error::and).expect("a URL has at least one address")
         })?;
         self.preferred.store(session.origin.address, Relaxed);
+        self.keep_spare(&session.origin).await;
         Ok(session)
     }
 }
@@ -126,7 +140,8 @@ impl Manager for MysqlManager {
     }
 
     fn check(&self, session: &mut Session) -> Result<(), BoxError> {
-        Ok(co::wait(session.wire.ping())??)
+        co::wait(session.wire.ping())??;
+        Ok(co::wait(self.keep_spare(&session.origin))?)
     }
 
     fn is_dead(&self, session: &mut Session) -> bool {
@@ -143,7 +158,8 @@ impl Manager for MysqlManager {
 
     fn close(&self, session: Session) {
         if let Err(error) = self.close_and_kill(session) {
-            tracing::info!(%error, "could not stop an abandoned statement");
+            static WARNINGS: co::host::Throttle = co::host::Throttle::new();
+            WARNINGS.warn(format_args!("could not stop an abandoned statement: {error}"));
         }
     }
 

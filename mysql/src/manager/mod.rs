@@ -1,9 +1,12 @@
 //! One database server as the pool sees it: its connections, what is known of its statements, and its counters.
 
 mod activity;
+mod catalog;
 mod connect;
 mod facts;
 mod kill;
+mod reset;
+mod schedule;
 mod setup;
 mod upkeep;
 
@@ -27,6 +30,7 @@ pub(crate) struct Options {
     pub emulate_prepares: bool,
     pub shared_reads: bool,
     pub always_reset: bool,
+    pub session_tracking: bool,
     pub init: Vec<String>,
     pub credentials: Option<Arc<CredentialsCallback>>,
 }

@@ -15,20 +15,18 @@ use mysql_common::prelude::FromRow;
 use super::{
     MysqlManager,
     facts::{Facts, check_ready},
-    kill,
-    upkeep::Schedule,
+    kill, reset,
+    schedule::Schedule,
 };
 use crate::{
     Error, ErrorKind, Result,
-    session::{Credentials, Origin, ServerLimits, Session},
-    wire::{Connection, Reply},
+    session::{Abilities, Credentials, ERASE_LOCKS, NO_CHAIN, Origin, Restore, ServerLimits, Session},
+    wire::{Connection, Reply, Traces, Wear},
 };
 
-/// The last variable makes turning the trackers off a change that they report. The transaction tracker would add to
-/// each statement, to report only what the scan knows: `LOCK TABLES` and `SET TRANSACTION`.
-const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
-    session_track_transaction_info=OFF, \
-    session_track_system_variables='session_track_state_change,session_track_system_variables'";
+/// The transaction tracker shows a `SET TRANSACTION` in stored code, and a procedure that commits and begins again.
+const TRACKERS: &str =
+    "session_track_state_change=ON, session_track_schema=ON, session_track_transaction_info=CHARACTERISTICS";
 const PIPELINING_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a failure to pipeline stands. It may have been a pause of the server, or a proxy that has since gone.
 const PIPELINING_RETRY: Duration = Duration::from_secs(60);
@@ -96,7 +94,8 @@ impl MysqlManager {
 
     /// A reset keeps the borrower's role, and turns the trackers off.
     fn after_reset(&self, tracks: bool, is_mariadb: bool, role: Option<String>) -> Vec<String> {
-        let settings = self.base_settings() + &if tracks { format!(", {TRACKERS}") } else { String::new() };
+        let settings =
+            self.base_settings() + &if tracks { format!(", {}", trackers(is_mariadb)) } else { String::new() };
         let role = match role {
             Some(role) if is_mariadb => format!("`{}`", role.replace('`', "``")),
             None if is_mariadb => "NONE".into(),
@@ -141,8 +140,9 @@ impl MysqlManager {
     async fn introduce(&self, mut wire: Connection, mut origin: Origin) -> Result<Session> {
         let (base, identity) = (self.base_settings(), kill::identity_query(wire.id));
         let role = if wire.is_mariadb { "SELECT CURRENT_ROLE()" } else { "SELECT NULL /*!80000 , CURRENT_ROLE() */" };
-        let [base, role, armed, identity] =
-            ask(&mut wire, [&base, role, &format!("SET {TRACKERS}"), &identity]).await?;
+        let wants_trackers = self.options.session_tracking && wire.can_track;
+        let arm = if wants_trackers { format!("SET {}", trackers(wire.is_mariadb)) } else { "DO 0".into() };
+        let [base, role, armed, identity] = ask(&mut wire, [&base, role, &arm, &identity]).await?;
         let (base, role) = (base?, role?);
         if base.ends_with_set || !role.ends_with_set || armed.as_ref().is_ok_and(|reply| reply.ends_with_set) {
             return Err(Error::new(ErrorKind::ConnectionLost, "the server answers out of order"));
@@ -153,24 +153,50 @@ impl MysqlManager {
             .and_then(only_row::<(Vec<u8>, u64)>)
             .ok()
             .and_then(|(identity, own_id)| (own_id == u64::from(wire.id)).then_some(identity));
-        let (tracks, limits) = (wire.can_track && armed.is_ok(), ServerLimits::default());
-        let after_reset = self.after_reset(tracks, wire.is_mariadb, role);
+        let (tracks, limits) = (wants_trackers && armed.is_ok(), ServerLimits::default());
+        let restore = Some(Restore { statements: self.after_reset(tracks, wire.is_mariadb, role), login: None });
+        let abilities = if tracks { Abilities::TRACKS } else { Abilities::empty() };
         let last_used = Instant::now();
         Ok(Session {
             wire,
             last_used,
-            tracks,
+            abilities,
             must_drain: false,
             has_outdated_prepared: false,
             origin,
-            after_reset,
+            restore,
             limits,
-            can_reset: true,
         })
+    }
+
+    /// Learns what the server takes, what the login has set, and how much room the server has.
+    async fn survey(&self, session: &mut Session) -> Result<()> {
+        let (rollback, threads) = (format!("ROLLBACK{NO_CHAIN}"), "SHOW GLOBAL STATUS LIKE 'Threads_connected'");
+        let questions = [&rollback, ERASE_LOCKS, reset::SHOW_GLOBAL, reset::SHOW_SESSION, threads];
+        let [rollback, locks, global, own, threads] = ask(&mut session.wire, questions).await?;
+        session.abilities.set(Abilities::NO_CHAIN, rollback.is_ok());
+        session.abilities.set(Abilities::RELEASES_LOCKS, locks.is_ok());
+        let (Ok(global), Ok(own)) = (global.map(reset::variables), own.map(reset::variables)) else {
+            session.restore = None;
+            return Ok(());
+        };
+        // A Galera node can refuse `START TRANSACTION`, and so can a proxy that finds no server.
+        let is_galera = global.get("wsrep_on").is_some_and(|value| value == "ON");
+        session.abilities.set(Abilities::ALWAYS_BEGINS, session.origin.identity.is_some() && !is_galera);
+        self.spare.note_room(&own, threads.map(reset::variables).unwrap_or_default(), self.max_size());
+        if let Some(restore) = &mut session.restore {
+            restore.login = Some(reset::own_settings(&global, own));
+        }
+        Ok(())
+    }
+
+    fn max_size(&self) -> usize {
+        self.server.upgrade().map_or(1, |server| server.max_size())
     }
 
     /// Runs the user's set-up, then reads the limits, which that may have changed.
     async fn initialize(&self, mut session: Session) -> Result<Session> {
+        self.survey(&mut session).await?;
         for (sql, number) in self.options.init.iter().zip(1..) {
             let failed =
                 |error: Error| error.clone().explain(error.kind(), format_args!("init statement {number} failed"));
@@ -193,7 +219,7 @@ impl MysqlManager {
             check_ready(&mut session.wire).await?;
         }
 
-        let max_size = self.server.upgrade().map_or(1, |server| server.max_size());
+        let max_size = self.max_size();
         if max_size > max_connections / 5 * 4 {
             self.findings.size_warning.call_once(|| {
                 host::warn(format_args!(
@@ -205,14 +231,23 @@ impl MysqlManager {
         let kept_prepared = self.options.statement_cache_size.min(max_prepared / 2 / max_size);
         session.limits = ServerLimits { wait_timeout, max_packet, kept_prepared, cannot_prepare: max_prepared == 0 };
         session.wire.note_quoting_at_login(quoting);
-        session.can_reset = !has_init_connect;
-        session.wire.status_mut().mark_clean();
+        // It runs at login only, and can do more than set variables.
+        session.restore.take_if(|_| has_init_connect);
+        let status = session.wire.status_mut();
+        (status.wear, status.traces) = (Wear::Fresh, status.traces | Traces::FOUND_ROWS);
         Ok(session)
     }
 }
 
+/// MariaDB reports a system variable that a function sets only if it is tracked by name. MySQL would then report one
+/// with every statement, so there the list only makes turning the trackers off a change that they report.
+fn trackers(is_mariadb: bool) -> String {
+    let names = if is_mariadb { "*" } else { "session_track_state_change,session_track_system_variables" };
+    format!("{TRACKERS}, session_track_system_variables='{names}'")
+}
+
 /// Each query's own result. The outer error is that of the connection.
-async fn ask<const N: usize>(wire: &mut Connection, queries: [&str; N]) -> Result<[Result<Reply>; N]> {
+pub(super) async fn ask<const N: usize>(wire: &mut Connection, queries: [&str; N]) -> Result<[Result<Reply>; N]> {
     let mut replies = std::array::from_fn(|_| Ok(Reply::default()));
     if wire.pipelines {
         queries.iter().for_each(|sql| wire.queue_query(sql));

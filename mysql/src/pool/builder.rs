@@ -32,6 +32,7 @@ impl Builder {
             emulate_prepares: false,
             shared_reads: true,
             always_reset: false,
+            session_tracking: true,
             init: Vec::new(),
             credentials: None,
         };
@@ -78,10 +79,17 @@ impl Builder {
         self
     }
 
-    /// Resets a connection after every borrower, for triggers or views that leave state and that the pool's account
-    /// cannot see. It costs the prepared statements and the shared reads. Default off.
+    /// Resets a connection after every borrower, whatever it did. It costs
+    /// the prepared statements and the shared reads. Default off.
     pub fn always_reset(mut self, always_reset: bool) -> Self {
         self.options.always_reset = always_reset;
+        self
+    }
+
+    /// Whether the pool turns on the server's session trackers. Turn it off behind a proxy that pins a session for
+    /// setting them. Without them, each connection is reset after every borrower and no read is shared. Default on.
+    pub fn session_tracking(mut self, session_tracking: bool) -> Self {
+        self.options.session_tracking = session_tracking;
         self
     }
 
@@ -164,7 +172,7 @@ fn warm_up(server: &Server) -> Result<()> {
     server.warm_up()?;
     let mut lease = server.lease_now(Location::caller())?;
     // Until it has seen the catalog the pool resets after every borrower, which is slow but safe.
-    let look = co::wait_timeout(server.manager().look_at_catalog(&mut lease), server.settings().cleanup_timeout);
+    let look = co::wait_timeout(server.manager().read_catalog_if_due(&mut lease), server.settings().cleanup_timeout);
     if let Err(error) = look.map_err(Error::from).flatten() {
         co::host::warn(format_args!(
             "cannot read the server's triggers and views, so every borrower is reset: {error}"

@@ -109,6 +109,7 @@ impl Pool {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
         self.0.iter().for_each(Server::start_closing);
+        scopeguard::defer!(self.0.iter().for_each(|server| server.manager().spare.close()));
         self.0.iter().try_for_each(|server| server.close(timeout.saturating_sub(started.elapsed())))
     }
 

@@ -4,7 +4,6 @@ use super::Session;
 use crate::{
     Error, ErrorKind, Result,
     params::{Argument, inline},
-    sql::Verb,
     statement::Request,
 };
 
@@ -88,13 +87,7 @@ impl Session {
 
     /// Queues a request that has passed [`Self::make_ready`] or [`Self::check_parameters`].
     pub fn queue(&mut self, request: &Request) {
-        let (traits, status) = (request.statement.traits, self.wire.status_mut());
-        status.used = true;
-        status.changed |= traits.leaves_state;
-        // A reset would corrupt a prepared XA transaction on MariaDB.
-        status.spent |= traits.verb == Verb::Xa;
-        status.may_have_changed_database |= traits.outdates_prepared || traits.may_commit;
-        self.has_outdated_prepared |= traits.outdates_prepared;
+        self.note_sent(request.statement.traits);
         self.queue_command(request);
     }
 

@@ -8,8 +8,14 @@ use std::{
 
 use tokio::time::Sleep;
 
-use super::{FAST, Read, SMALL_REPLY, fast_limit, leaves_no_trace};
-use crate::{Result, manager::MysqlManager, session::Session, timeout::query_timeout, wire::Reply};
+use super::{FAST, LARGEST_REPLY, Read, SMALL_REPLY, fast_limit, leaves_no_trace};
+use crate::{
+    Result,
+    manager::MysqlManager,
+    session::Session,
+    timeout::query_timeout,
+    wire::{Reply, Traces},
+};
 
 /// After this many ticks without a reply, the reads behind the slow one move to other connections.
 const STALL_TICKS: u32 = 4;
@@ -45,6 +51,7 @@ pub(super) async fn run(
 impl Batch<'_> {
     async fn prepare(&mut self) -> Option<()> {
         self.session.trim_prepared().await.ok()?;
+        self.session.erase(Traces::STORED_CODE).await.ok()?;
         let mut preparing: Vec<(usize, u64)> = Vec::new();
         for (place, read) in self.reads.iter().enumerate() {
             let statement = &read.request.statement;
@@ -70,7 +77,6 @@ impl Batch<'_> {
     async fn execute(&mut self) -> Option<()> {
         self.reads.retain(|read| read.is_awaited() && self.session.check_parameters(&read.request).is_ok());
         self.reads.first()?;
-        self.session.wire.restore_autocommit().await.ok()?;
         self.reads.iter().for_each(|read| self.session.queue(&read.request));
         let activity = &self.manager.activity;
         activity.shared_batches.fetch_add(1, Relaxed);
@@ -99,7 +105,7 @@ impl Batch<'_> {
         let request = self.reads[place].request.clone();
         let (mut is_slow, mut stall) = (false, None);
         let result = {
-            let mut reply = pin!(self.session.wire.reply(request.keep));
+            let mut reply = pin!(self.session.wire.reply_within(request.keep, LARGEST_REPLY));
             loop {
                 tokio::select! {
                     biased;
@@ -135,7 +141,11 @@ impl Batch<'_> {
             }
         };
         self.has_progressed = true;
-        (!self.session.wire.is_broken()).then_some(result)
+        if self.session.wire.is_broken() {
+            request.statement.note_unfit();
+            return None;
+        }
+        Some(result)
     }
 }
 

@@ -58,8 +58,12 @@ struct State {
 }
 
 impl Lanes {
-    pub fn admit(server: &Server, request: &Request) -> bool {
-        request.statement.is_fit_to_share() && server.manager().shares_reads() && request.bytes() <= SMALL_REQUEST
+    pub fn admit(server: &Server, request: &Request, now: Instant) -> bool {
+        let manager = server.manager();
+        request.statement.is_fit_to_share()
+            && manager.shares_reads()
+            && !manager.catalog.is_overdue(now)
+            && request.bytes() <= SMALL_REQUEST
     }
 
     /// Suspends until the read is answered, or returns `None` if the caller must run it alone.

@@ -19,7 +19,7 @@ use tokio::sync::oneshot;
 use crate::{
     Result,
     manager::MysqlManager,
-    session::Session,
+    session::{Abilities, Session},
     statement::{Request, Statement},
     wire::Reply,
 };
@@ -28,6 +28,8 @@ use crate::{
 /// fires first, not by the clock, so that the delays of a busy event loop are not held against the read.
 const FAST: Duration = Duration::from_millis(2);
 const SMALL_REPLY: usize = 32 << 10;
+/// A shared read that grows beyond this is stopped, and its caller runs it alone.
+const LARGEST_REPLY: usize = 1 << 20;
 const SMALL_REQUEST: usize = 4 << 10;
 
 struct Read {
@@ -44,7 +46,7 @@ fn fast_limit(manager: &MysqlManager) -> Duration {
 
 /// Whether nobody could tell from this reply, or from what it left behind, that its connection was shared.
 fn leaves_no_trace(reply: &Reply, session: &Session) -> bool {
-    reply.outcome.warnings == 0 && session.tracks && !session.wire.status().has_state()
+    reply.outcome.warnings == 0 && session.abilities.contains(Abilities::TRACKS) && !session.wire.status().has_state()
 }
 
 /// Reads the reply to a read that runs alone, and notes whether it could be shared next time.

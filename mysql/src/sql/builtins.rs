@@ -10,16 +10,15 @@ pub(super) fn effects(name: &str, has_arguments: bool) -> Option<Effects> {
         LazyLock::new(|| FUNCTIONS.split_whitespace().chain(KEYWORDS.split_whitespace()).collect());
 
     Some(match name {
-        "get_lock" | "nextval" | "setval" => Effects::STATE,
+        "get_lock" => Effects::STATE | Effects::VARIABLES,
+        "nextval" | "setval" => Effects::STATE,
         "last_insert_id" if has_arguments => Effects::STATE,
-        "release_lock" | "release_all_locks" => Effects::ONCE,
+        "release_lock" | "release_all_locks" => Effects::ONCE | Effects::VARIABLES,
+        "is_free_lock" | "is_used_lock" => Effects::EXCLUSIVE | Effects::VARIABLES,
+        "lastval" => Effects::DIAGNOSTICS | Effects::VARIABLES,
         "found_rows" => Effects::DIAGNOSTICS | Effects::FOUND_ROWS,
-        "last_insert_id" | "lastval" | "row_count" | "wsrep_last_seen_gtid" | "wsrep_last_written_gtid" => {
-            Effects::DIAGNOSTICS
-        }
-        "connection_id" | "is_free_lock" | "is_used_lock" | "ps_current_thread_id" | "ps_thread_id" => {
-            Effects::EXCLUSIVE
-        }
+        "last_insert_id" | "row_count" | "wsrep_last_seen_gtid" | "wsrep_last_written_gtid" => Effects::DIAGNOSTICS,
+        "connection_id" | "ps_current_thread_id" | "ps_thread_id" => Effects::EXCLUSIVE,
         // These would keep other readers waiting.
         "sleep" | "benchmark" | "load_file" | "master_gtid_wait" | "master_pos_wait" | "source_pos_wait" => {
             Effects::EXCLUSIVE

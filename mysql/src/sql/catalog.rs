@@ -16,7 +16,9 @@ use super::{
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Catalog {
     is_unknown: bool,
-    /// The effects of reading a table or view, and those of writing to it. Harmless ones are left out.
+    /// The account lacks `TRIGGER` on some schema, so a table may have triggers that are not listed.
+    misses_triggers: bool,
+    /// The effects of reading a table or view, and those of writing to it. Plain tables are left out.
     tables: HashMap<String, (Effects, Effects)>,
     functions: HashMap<String, Effects>,
     procedures: HashMap<String, Effects>,
@@ -33,8 +35,8 @@ struct Object {
 }
 
 impl Catalog {
-    /// Lists the stored code that the user can see. The casts spare the union from reconciling collations,
-    /// and the limit overrides `sql_select_limit`.
+    /// Lists the stored code that the user can see, and the schemas whose triggers it cannot see. The casts spare the
+    /// union from reconciling collations, and the limit overrides `sql_select_limit`.
     pub const QUERY: &str = "\
         SELECT CAST('TRIGGER' AS BINARY), CAST(EVENT_OBJECT_TABLE AS BINARY), CAST(ACTION_STATEMENT AS BINARY) \
         FROM information_schema.TRIGGERS \
@@ -46,6 +48,16 @@ impl Catalog {
         UNION ALL SELECT CAST('VIEW' AS BINARY), CAST(TABLE_NAME AS BINARY), CAST(VIEW_DEFINITION AS BINARY) \
         FROM information_schema.VIEWS \
         WHERE TABLE_SCHEMA NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema') \
+        UNION ALL SELECT CAST('SCHEMA' AS BINARY), CAST(SCHEMA_NAME AS BINARY), NULL \
+        FROM information_schema.SCHEMATA \
+        WHERE SCHEMA_NAME NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema') \
+        AND NOT EXISTS (SELECT 1 FROM ( \
+            SELECT CAST(GRANTEE AS BINARY) AS who, CAST(TABLE_SCHEMA AS BINARY) AS pattern \
+            FROM information_schema.SCHEMA_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER' \
+            UNION SELECT CAST(GRANTEE AS BINARY), CAST('%' AS BINARY) \
+            FROM information_schema.USER_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER') AS grants \
+            WHERE who = CAST(CONCAT(CHAR(39), REPLACE(CURRENT_USER(), '@', CHAR(39, 64, 39)), CHAR(39)) AS BINARY) \
+            AND CAST(SCHEMA_NAME AS BINARY) LIKE pattern) \
         LIMIT 18446744073709551615";
 
     /// Nothing is known: any table could be a view, or have a trigger, that does anything.
@@ -58,10 +70,11 @@ impl Catalog {
         let Some(objects) = rows.iter().map(Object::from_row).collect::<Option<Vec<_>>>() else {
             return Catalog::unknown();
         };
-        // Objects use one another, so start from harmless and add effects until nothing changes.
+        let (schemas, objects): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.kind == "SCHEMA");
         let is_hidden = |object: &&Object| object.definition.is_none() && matches!(&*object.kind, "VIEW" | "TRIGGER");
         let hidden = objects.iter().filter(is_hidden).map(|object| object.name.clone()).collect();
-        let mut catalog = Catalog { hidden, ..Catalog::default() };
+        let mut catalog = Catalog { hidden, misses_triggers: !schemas.is_empty(), ..Catalog::default() };
+        // Objects use one another, so start from harmless and add effects until nothing changes.
         for object in &objects {
             catalog.record(object, Findings::default());
         }
@@ -77,19 +90,21 @@ impl Catalog {
     }
 
     fn record(&mut self, object: &Object, found: Findings) {
-        let name = object.name.clone();
+        let (name, effects) = (object.name.clone(), found.effects | Effects::STORED_CODE);
         let (read, written) = match object.kind.as_str() {
-            "FUNCTION" => return *self.functions.entry(name).or_default() |= found.effects,
-            "PROCEDURE" => return *self.procedures.entry(name).or_default() |= found.effects,
-            "TRIGGER" => (Effects::NONE, found.effects),
-            "VIEW" => (found.effects, found.trigger_effects),
+            "FUNCTION" => return *self.functions.entry(name).or_default() |= effects,
+            "PROCEDURE" => return *self.procedures.entry(name).or_default() |= effects,
+            "TRIGGER" => (Effects::NONE, effects),
+            "VIEW" => (effects, found.trigger_effects),
             // A MariaDB package: any mention of its name is suspect.
             _ => (Effects::UNKNOWN, Effects::NONE),
         };
-        if read | written != Effects::NONE {
-            let table = self.tables.entry(name).or_default();
-            *table = (table.0 | read, table.1 | written);
-        }
+        let table = self.tables.entry(name).or_default();
+        *table = (table.0 | read, table.1 | written);
+    }
+
+    pub(super) fn misses_triggers(&self) -> bool {
+        self.misses_triggers
     }
 
     pub(super) fn is_unknown(&self) -> bool {

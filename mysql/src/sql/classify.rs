@@ -39,6 +39,12 @@ pub(crate) struct Traits {
     /// A repeatable `SELECT` that does not depend on its connection, and after which `FOUND_ROWS()` is the number
     /// of rows returned.
     pub shareable: bool,
+    /// Could leave state that even a reset keeps.
+    pub spoils_connection: bool,
+    /// Runs stored code, or writes where there may be triggers that the account cannot list.
+    pub runs_stored_code: bool,
+    /// Could observe user variables, named locks or the last value of a sequence.
+    pub reads_variables: bool,
     /// Mentions `FOUND_ROWS`, itself or in a visible definition that it reaches.
     pub reads_found_rows: bool,
     /// Could change what `FOUND_ROWS()` gives: it selects, shows or runs code that is not in view.
@@ -51,8 +57,6 @@ pub(crate) struct Traits {
     pub outdates_prepared: bool,
     /// Could change which triggers, views and routines there are, or which of them are visible.
     pub outdates_catalog: bool,
-    /// An `INSERT` or `REPLACE` with no `SELECT` in it.
-    pub is_plain_insert: bool,
 }
 
 /// Classifies `sql` so that the answer holds under every `sql_mode` and server version.
@@ -65,7 +69,6 @@ pub(crate) fn classify(sql: &str, catalog: &Catalog) -> Traits {
 
 fn classify_reading(tokens: Tokens<'_>, catalog: &Catalog) -> Option<Traits> {
     let found = scan(tokens.clone(), Source::Statement, catalog)?;
-    let is_plain_insert = tokens.peek().is_any(&["insert", "replace"]) && !found.selects && !found.is_ambiguous;
     let mut opening = Opening::of(tokens);
     if found.is_ambiguous && opening.verb != Verb::Xa {
         // The body of a trigger or routine has semicolons of its own.
@@ -74,9 +77,14 @@ fn classify_reading(tokens: Tokens<'_>, catalog: &Catalog) -> Option<Traits> {
     } else if opening.verb == Verb::Select && found.writes {
         opening.verb = Verb::Write;
     }
-    let reaches_unknown = catalog.is_unknown() && (found.reaches_table || found.writes);
-    let traits = opening.traits(if reaches_unknown { found.effects | Effects::UNKNOWN } else { found.effects });
-    Some(Traits { sets_found_rows: traits.sets_found_rows || found.selects, is_plain_insert, ..traits })
+    let mut effects = found.effects;
+    if catalog.is_unknown() && (found.reaches_table || found.writes) {
+        effects |= Effects::UNCHECKED;
+    } else if catalog.misses_triggers() && found.writes {
+        effects |= Effects::STORED_CODE;
+    }
+    let traits = opening.traits(effects);
+    Some(Traits { sets_found_rows: traits.sets_found_rows || found.selects, ..traits })
 }
 
 impl Traits {
@@ -88,6 +96,9 @@ impl Traits {
                 _ => Verb::Other,
             },
             leaves_state: self.leaves_state || other.leaves_state,
+            spoils_connection: self.spoils_connection || other.spoils_connection,
+            runs_stored_code: self.runs_stored_code || other.runs_stored_code,
+            reads_variables: self.reads_variables || other.reads_variables,
             repeatable: self.repeatable && other.repeatable,
             shareable: self.shareable && other.shareable,
             reads_found_rows: self.reads_found_rows || other.reads_found_rows,
@@ -95,7 +106,6 @@ impl Traits {
             reads_diagnostics: self.reads_diagnostics || other.reads_diagnostics,
             may_commit: self.may_commit || other.may_commit,
             outdates_prepared: self.outdates_prepared || other.outdates_prepared,
-            is_plain_insert: self.is_plain_insert && other.is_plain_insert,
             outdates_catalog: self.outdates_catalog || other.outdates_catalog,
         }
     }
@@ -139,6 +149,7 @@ impl Opening {
             b"rollback" if !mentions(&["to"]) => (Verb::Rollback, Effects::ONCE, false),
             b"rollback" | b"savepoint" | b"release" => (Verb::Savepoint, Effects::ONCE, false),
             b"create" | b"drop" if names_temporary_table(tokens.clone()) => (Verb::Other, Effects::STATE, false),
+            b"drop" if tokens.peek().is("prepare") => (Verb::Other, Effects::STATE, false),
             b"create" | b"alter" | b"drop" | b"rename" | b"truncate" | b"grant" | b"revoke" => {
                 (Verb::Ddl, Effects::STATE, true)
             }
@@ -151,7 +162,7 @@ impl Opening {
             b"use" | b"get" | b"handler" => (Verb::Other, Effects::STATE, false),
             _ if first.is("xa") || mentions(&["xa"]) => (Verb::Xa, Effects::UNKNOWN, true),
             // A procedure restores the database and `sql_mode` as it returns.
-            b"call" => return Opening { outdates_prepared: false, ..Opening::UNKNOWN },
+            b"call" => return Opening { effects: Effects::UNCHECKED, outdates_prepared: false, ..Opening::UNKNOWN },
             _ => return Opening::UNKNOWN,
         };
         let outdates_prepared = first.is("use") || (first.is("set") && !sets_only_user_variables(tokens.clone()));
@@ -163,10 +174,15 @@ impl Opening {
 
     fn traits(self, found: Effects) -> Traits {
         let effects = self.effects | found;
-        let repeatable = !effects.intersects(Effects::STATE | Effects::ONCE | Effects::DIAGNOSTICS);
+        let repeatable =
+            !effects.intersects(Effects::STATE | Effects::ONCE | Effects::DIAGNOSTICS | Effects::STORED_CODE);
         Traits {
             verb: self.verb,
             leaves_state: effects.intersects(Effects::STATE),
+            // A reset would corrupt a prepared XA transaction on MariaDB.
+            spoils_connection: self.verb == Verb::Xa || effects.contains(Effects::STATE | Effects::LASTING),
+            runs_stored_code: effects.intersects(Effects::STORED_CODE),
+            reads_variables: effects.intersects(Effects::VARIABLES),
             repeatable,
             shareable: repeatable && self.verb == Verb::Select && !effects.intersects(Effects::EXCLUSIVE),
             reads_found_rows: effects.intersects(Effects::FOUND_ROWS),
@@ -175,7 +191,6 @@ impl Opening {
             may_commit: self.may_commit,
             outdates_prepared: self.outdates_prepared,
             outdates_catalog: self.outdates_catalog,
-            is_plain_insert: false,
         }
     }
 }
@@ -187,7 +202,8 @@ pub(crate) fn is_about_temporary_table(sql: &str) -> bool {
 
 fn names_temporary_table(tokens: Tokens<'_>) -> bool {
     let mut words = tokens.skip_while(|token| token.is_any(&["or", "replace"]));
-    words.next().is_some_and(|token| token.is("temporary")) && words.next().is_some_and(|token| token.is("table"))
+    words.next().is_some_and(|token| token.is("temporary"))
+        && words.next().is_some_and(|token| token.is_any(&["table", "tables", "sequence"]))
 }
 
 /// Any comma counts as the start of an assignment, which errs on the safe side.

@@ -14,11 +14,20 @@ bitflags::bitflags! {
         const DIAGNOSTICS = 8;
         /// Mentions `FOUND_ROWS`.
         const FOUND_ROWS = 16;
+        /// Runs a view, trigger or routine. Another client can replace those at any time.
+        const STORED_CODE = 32;
+        /// Observes what stored code can leave without the server reporting it: user variables, named locks and the last
+        /// value of a sequence.
+        const VARIABLES = 64;
+        /// Leaves state that survives a reset.
+        const LASTING = 128;
     }
 }
 
 impl Effects {
     pub const NONE: Self = Self::empty();
+    /// What a statement might do when the catalog is not known.
+    pub const UNCHECKED: Self = Self::STATE.union(Self::DIAGNOSTICS).union(Self::STORED_CODE);
     /// What code that we cannot read might do.
-    pub const UNKNOWN: Self = Self::all().difference(Self::FOUND_ROWS);
+    pub const UNKNOWN: Self = Self::UNCHECKED.union(Self::VARIABLES);
 }

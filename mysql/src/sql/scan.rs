@@ -42,7 +42,6 @@ pub(super) fn scan(tokens: Tokens<'_>, source: Source, catalog: &Catalog) -> Opt
         clause: Clause::Other,
         depth: 0,
         combines_queries: false,
-        locals: Vec::new(),
     };
     let mut buffer = String::new();
     while let Some(token) = scan.tokens.next() {
@@ -99,10 +98,6 @@ enum Clause {
     CallTarget,
     /// After `INTO` or a procedure's name, where variables receive values.
     Outputs,
-    /// After `DECLARE`.
-    Declare,
-    /// After `SET` in a definition.
-    Set,
     Other,
 }
 
@@ -116,8 +111,6 @@ struct Scan<'a> {
     depth: usize,
     /// A `UNION` or the like was seen. MariaDB then counts found rows before it applies a `LIMIT`.
     combines_queries: bool,
-    /// The variables that a definition declares.
-    locals: Vec<String>,
 }
 
 impl<'a> Scan<'a> {
@@ -145,7 +138,7 @@ impl<'a> Scan<'a> {
 
     fn user_variable(&mut self) {
         let is_assigned = self.clause == Clause::Outputs || matches!(self.tokens.peek(), Token::Symbol(b':' | b'='));
-        self.add(if is_assigned { Effects::STATE } else { Effects::ONCE });
+        self.add(Effects::VARIABLES | if is_assigned { Effects::STATE } else { Effects::ONCE });
     }
 
     fn system_variable(&mut self, buffer: &mut String) {
@@ -158,14 +151,8 @@ impl<'a> Scan<'a> {
             "warning_count" | "error_count" | "last_insert_id" | "identity" | "insert_id" | "last_gtid" => {
                 Effects::DIAGNOSTICS
             }
-            _ if self.clause == Clause::Set && self.starts_item("set") => Effects::ONCE,
             _ => Effects::EXCLUSIVE,
         });
-    }
-
-    /// Whether the current token starts an item of the list that follows `keyword`.
-    fn starts_item(&self, keyword: &str) -> bool {
-        self.previous.is(keyword) || (self.depth == 0 && self.previous == Token::Symbol(b','))
     }
 
     fn name(&mut self, token: Token<'a>, name: &str) {
@@ -190,13 +177,6 @@ impl<'a> Scan<'a> {
                 self.clause = Clause::Outputs;
                 return;
             }
-            Clause::Declare if self.starts_item("declare") => self.locals.push(name.to_owned()),
-            // Anything but a local could be a system variable. The trackers report those, so it is not STATE.
-            Clause::Set if self.starts_item("set") => {
-                let is_local = matches!(name, "new" | "message_text" | "mysql_errno")
-                    || self.locals.iter().any(|local| local == name);
-                self.add(if is_local { Effects::NONE } else { Effects::ONCE });
-            }
             _ => {}
         }
         if is_bare {
@@ -205,7 +185,7 @@ impl<'a> Scan<'a> {
             // Sequences in MariaDB's Oracle mode.
             match name {
                 "nextval" => self.add(Effects::STATE),
-                "currval" => self.add(Effects::DIAGNOSTICS),
+                "currval" => self.add(Effects::DIAGNOSTICS | Effects::VARIABLES),
                 _ => {}
             }
         }
@@ -223,7 +203,10 @@ impl<'a> Scan<'a> {
             // Its views and functions keep their settings in user variables.
             "sys" if is_qualifier => self.add(Effects::STATE),
             "information_schema" | "performance_schema" | "processlist" | "session_status" | "session_variables"
-            | "user_variables" | "optimizer_trace" | "profiling" => self.add(Effects::EXCLUSIVE),
+            | "optimizer_trace" => self.add(Effects::EXCLUSIVE),
+            "user_variables" | "user_variables_by_thread" => self.add(Effects::EXCLUSIVE | Effects::VARIABLES),
+            // A reset keeps the profiles of earlier statements.
+            "profiling" => self.add(Effects::EXCLUSIVE | Effects::LASTING),
             _ => {}
         }
     }
@@ -246,9 +229,11 @@ impl<'a> Scan<'a> {
                 }
             }
             "next" if next.is("value") => self.add(Effects::STATE),
-            "previous" if next.is("value") => self.add(Effects::DIAGNOSTICS),
+            "previous" if next.is("value") => self.add(Effects::DIAGNOSTICS | Effects::VARIABLES),
             "diagnostics" if self.previous.is_any(&["get", "current", "stacked"]) => self.add(Effects::DIAGNOSTICS),
             "rowcount" if self.previous == Token::Symbol(b'%') => self.add(Effects::DIAGNOSTICS),
+            // The default of a column can be any expression, such as the next value of a sequence.
+            "default" if next == Token::Symbol(b'(') => self.add(Effects::STORED_CODE),
             // After these, FOUND_ROWS() is not the number of rows returned.
             "sql_calc_found_rows" | "offset" | "examined" | "values" => self.add(Effects::EXCLUSIVE),
             "fetch" if next.is_any(&["first", "next"]) => self.add(Effects::EXCLUSIVE),
@@ -257,8 +242,6 @@ impl<'a> Scan<'a> {
             }
             "union" | "except" | "intersect" | "minus" => self.combines_queries = true,
             "call" => self.clause = Clause::CallTarget,
-            "declare" if in_definition => self.clause = Clause::Declare,
-            "set" if in_definition && !self.previous.is("character") => self.clause = Clause::Set,
             "role" if self.previous.is("set") && next.is_name() => self.add(Effects::STATE),
             "temporary" if self.previous.is_any(&["create", "replace"]) => self.add(Effects::STATE),
             "create" | "drop" | "alter" | "rename" | "grant" | "revoke" | "load" | "kill" | "prepare" | "execute"

@@ -172,13 +172,33 @@ fn stored_code_counts_transitively() {
         ("TRIGGER", "chained", "UPDATE tagged SET a = 1"),
         ("TRIGGER", "tagged", "SET @last = NEW.a"),
     ]);
-    check(&catalog, Verb::Select, "RH", "SELECT * FROM plain_view, tagged\nSELECT db.TWICE(1), remember FROM t");
-    check(&catalog, Verb::Select, "R", "SELECT * FROM own_id");
-    check(&catalog, Verb::Select, "", "SELECT logs()\nSELECT sets_zone()\nSELECT * FROM tagged FOR UPDATE");
+    check(&catalog, Verb::Select, "RH", "SELECT remember FROM tagged");
+    check(&catalog, Verb::Select, "", "SELECT * FROM plain_view\nSELECT db.TWICE(1)\nSELECT * FROM own_id");
+    check(&catalog, Verb::Select, "", "SELECT logs()\nSELECT sets_zone()\nSELECT DEFAULT(a) FROM t");
     check(&catalog, Verb::Select, "S", "SELECT * FROM OUTER_VIEW\nSELECT nvl(1)\nSELECT unescaped()");
     check(&catalog, Verb::Select, "SD", "SELECT * FROM \"hidden\"\nSELECT keep()");
     check(&catalog, Verb::Write, "", "INSERT INTO audited (a) VALUES (1)");
     check(&catalog, Verb::Write, "S", "INSERT tagged VALUES (1)\nDELETE FROM db.chained\nUPDATE plain_view SET a = 1");
+}
+
+#[test]
+fn a_write_may_run_stored_code_where_triggers_cannot_be_listed() {
+    let blind = catalog(&[("SCHEMA", "shop", "")]);
+    let runs_code = |sql, catalog| classify(sql, catalog).runs_stored_code;
+    assert!(runs_code("DELETE FROM t", &blind) && !runs_code("SELECT a FROM t", &blind));
+    assert!(!classify("DELETE FROM t", &blind).leaves_state && !traits("DELETE FROM t").runs_stored_code);
+}
+
+#[test]
+fn what_could_see_leftovers_of_stored_code_is_recognized() {
+    let catalog = catalog(&[("TRIGGER", "audited", "SET NEW.a = @who"), ("PROCEDURE", "plain", "DO 1")]);
+    for sql in ["SELECT @a", "SELECT LASTVAL(s)", "DO IS_FREE_LOCK('a')", "DELETE FROM audited", "CALL hidden()"] {
+        assert!(classify(sql, &catalog).reads_variables, "{sql}");
+    }
+    for sql in ["SELECT 'a@b', @@time_zone FROM audited", "DELETE FROM t", "CALL plain()"] {
+        assert!(!classify(sql, &catalog).reads_variables, "{sql}");
+    }
+    assert!(!classify("DELETE FROM t", &Catalog::unknown()).reads_variables);
 }
 
 #[test]

@@ -133,6 +133,11 @@ impl Statements {
         cache.get_or_insert_with(text, || Ok(statement))
     }
 
+    /// Scans `sql` anew, with the present catalog.
+    pub fn traits_now(&self, sql: &str) -> Traits {
+        sql::classify(sql, &self.0.read().catalog)
+    }
+
     pub fn set_catalog(&self, catalog: &Arc<Catalog>) {
         if self.0.read().catalog != *catalog {
             *self.0.write() = Scans::new(catalog.clone());

@@ -90,6 +90,11 @@ impl Connection {
         !self.decoder.awaited.is_empty()
     }
 
+    /// Whether a command that is not the pool's own has not been answered in full.
+    pub fn runs_statement(&self) -> bool {
+        self.decoder.awaited.iter().any(|awaited| *awaited != Awaited::Own)
+    }
+
     /// Whether an idle connection has been closed, or been sent the error that comes before that.
     pub fn is_dead(&self) -> bool {
         self.framing.has_input() || !self.transport.socket().is_quiet()
@@ -158,6 +163,11 @@ impl Connection {
         self.send_command_ahead(Command::COM_QUERY, sql).await
     }
 
+    /// As [`Self::send_ahead`], where no other command awaits its reply or [`Self::pipelines`] holds.
+    pub fn queue_own(&mut self, sql: &str) {
+        self.queue(Command::COM_QUERY, sql, Awaited::Own);
+    }
+
     pub async fn send_command_ahead(&mut self, command: Command, argument: &str) -> Result<()> {
         if command == Command::COM_RESET_CONNECTION {
             self.decoder.prepared.clear();
@@ -168,17 +178,9 @@ impl Connection {
         if self.pipelines { Ok(()) } else { self.settle().await }
     }
 
-    /// Undoes [`Status::is_guarded`] ahead of a statement that must commit by itself.
-    pub async fn restore_autocommit(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.status_mut().is_guarded) {
-            self.send_ahead("SET autocommit=1").await?;
-        }
-        Ok(())
-    }
-
     /// Makes a round trip, which also brings the session's flags up to date.
     pub async fn ping(&mut self) -> Result<()> {
-        self.send_command_ahead(Command::COM_PING, "").await?;
+        self.queue(Command::COM_PING, "", Awaited::Text);
         self.settle().await
     }
 
@@ -201,20 +203,30 @@ impl Connection {
 
     /// Sends what is queued and reads the next reply, decoding at most `keep` rows.
     pub fn reply(&mut self, keep: u64) -> impl Future<Output = Result<Reply>> {
-        self.read_reply(keep, |reply, row| reply.rows.push(row))
+        self.reply_within(keep, usize::MAX)
+    }
+
+    /// As [`Self::reply`], but gives up the connection once the rows exceed `most_bytes`.
+    pub fn reply_within(&mut self, keep: u64, most_bytes: usize) -> impl Future<Output = Result<Reply>> {
+        self.read_reply(keep, most_bytes, |reply, row| reply.rows.push(row))
     }
 
     /// As [`Self::reply`], with the rows in `sink` and not in the reply.
     pub fn reply_into(&mut self, sink: &mut dyn RowSink) -> impl Future<Output = Result<Reply>> {
         sink.clear();
-        self.read_reply(u64::MAX, |reply, row| {
+        self.read_reply(u64::MAX, usize::MAX, |reply, row| {
             if reply.set_ends.is_empty() {
                 sink.push(row);
             }
         })
     }
 
-    async fn read_reply(&mut self, keep: u64, mut take: impl FnMut(&mut Reply, Row)) -> Result<Reply> {
+    async fn read_reply(
+        &mut self,
+        keep: u64,
+        most_bytes: usize,
+        mut take: impl FnMut(&mut Reply, Row),
+    ) -> Result<Reply> {
         let mut reply = Reply::default();
         loop {
             match self.next_event().await? {
@@ -224,6 +236,10 @@ impl Connection {
                     }
                     reply.row_count += 1;
                     reply.bytes += self.framing.packet().len();
+                    if reply.bytes > most_bytes {
+                        self.is_broken = true;
+                        return Err(lost("the reply is too large"));
+                    }
                 }
                 Some(Event::SetEnd) => reply.set_ends.push(reply.rows.len()),
                 Some(Event::Done { outcome, ends_set }) => {

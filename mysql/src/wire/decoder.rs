@@ -19,13 +19,9 @@ use super::{
     columns::{Columns, RawColumns},
     execute::Prepared,
     malformed,
-    status::Status,
+    status::{Status, Traces, Wear},
 };
 use crate::{Error, ErrorKind, Result};
-
-/// The server's last words before it hangs up: shutdown, an aborted or killed connection, or an idle timeout.
-/// Proxies also pass on the client library's own 2006 and 2013.
-const FATAL_CODES: [u16; 12] = [1053, 1152, 1153, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 3169, 4031];
 
 /// The kind of reply that a command gets. A number is the key of a prepared statement.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,8 +85,7 @@ pub(super) struct Decoder {
     /// Of the earlier results of the reply that is being read, as far as they count.
     outcome_so_far: Option<Outcome>,
     capabilities: CapabilityFlags,
-    /// MariaDB leaves out the column definitions of a prepared statement while they are unchanged.
-    caches_columns: bool,
+    is_mariadb: bool,
     phase: Phase,
     incoming: RawColumns,
     text_columns: Columns,
@@ -98,7 +93,7 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(capabilities: CapabilityFlags, caches_columns: bool) -> Self {
+    pub fn new(capabilities: CapabilityFlags, is_mariadb: bool) -> Self {
         Self {
             awaited: VecDeque::new(),
             status: Status::default(),
@@ -107,7 +102,7 @@ impl Decoder {
             row_count: 0,
             outcome_so_far: None,
             capabilities,
-            caches_columns,
+            is_mariadb,
             phase: Phase::Start,
             incoming: RawColumns::default(),
             text_columns: Columns::default(),
@@ -184,15 +179,6 @@ impl Decoder {
         // A request for a local file, which we never offer, also ends here.
         let count = packet.checked_eat_lenenc_int().and_then(|count| u16::try_from(count).ok()).filter(|n| *n > 0);
         let count = count.ok_or_else(|| malformed("no column count"))?;
-        if self.caches_columns && packet.checked_eat_u8() == Some(0) {
-            self.columns = self.columns_of(awaited)?.parsed.clone();
-            self.phase = Phase::Rows;
-            return if self.columns.len() == usize::from(count) {
-                Ok(None)
-            } else {
-                Err(malformed("columns are missing"))
-            };
-        }
         self.expect_definitions((0, count.into(), self.end_markers()), awaited)
     }
 
@@ -201,7 +187,9 @@ impl Decoder {
         let (parameters, columns) = (u32::from(head.num_params()), u32::from(head.num_columns()));
         let prepared = Prepared { id: head.statement_id(), converts_text: Vec::new(), columns: Columns::default() };
         self.prepared.put(key, prepared);
-        self.status.has_warnings |= head.warning_count() > 0;
+        if head.warning_count() > 0 {
+            self.status.traces |= Traces::WARNINGS;
+        }
         let markers = |count: u32| count.min(self.end_markers());
         self.expect_definitions((parameters + markers(parameters), columns, markers(columns)), Awaited::Prepare(key))
     }
@@ -258,13 +246,25 @@ impl Decoder {
         Ok(Some(Event::Done { outcome, ends_set }))
     }
 
+    /// Whether the error comes just before the server hangs up, or from a proxy that has lost its server.
+    fn is_fatal(&self, error: &Error) -> bool {
+        // A `SIGNAL` can give any number, but it has a state of its own.
+        let is_from_server = matches!(error.sql_state(), None | Some("08S01" | "70100" | "HY000"));
+        match error.code() {
+            Some(1053 | 1152 | 1153 | 1158..=1161 | 1927 | 2006 | 2013) => is_from_server,
+            // A killed session and an idle timeout. MariaDB uses these numbers for ordinary errors.
+            Some(3169 | 4031) => is_from_server && !self.is_mariadb,
+            _ => false,
+        }
+    }
+
     fn fail(&mut self, packet: &[u8], awaited: Awaited) -> Result<Event> {
         let error = server_error(packet, ErrorKind::Server);
-        self.status.doubtful = true;
+        self.status.raise(Wear::Doubtful);
         self.incoming = RawColumns::default();
         match error.code() {
             _ if awaited == Awaited::Own => Err(error.explain(ErrorKind::ConnectionLost, "gave up the connection")),
-            Some(code) if !FATAL_CODES.contains(&code) => Ok(Event::Failed(error)),
+            Some(_) if !self.is_fatal(&error) => Ok(Event::Failed(error)),
             _ => Err(server_error(packet, ErrorKind::ConnectionLost)),
         }
     }

@@ -121,7 +121,7 @@ impl Framing {
     pub async fn fill(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> Result<()> {
         self.input.reserve(READ_SIZE);
         match stream.read_buf(&mut self.input).await.map_err(lost)? {
-            0 => Err(lost("the server closed it")),
+            0 => Err(lost(std::io::Error::new(std::io::ErrorKind::UnexpectedEof, "the server closed it"))),
             _ => Ok(()),
         }
     }

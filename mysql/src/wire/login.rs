@@ -2,7 +2,7 @@
 
 use mysql_common::{
     collations::CollationId,
-    constants::{CapabilityFlags as Flags, MariadbCapabilities},
+    constants::CapabilityFlags as Flags,
     io::ParseBuf,
     packets::{AuthPlugin, HandshakePacket, HandshakeResponse, SslRequest},
 };
@@ -20,6 +20,7 @@ use crate::{
     url::{Address, TlsMode},
 };
 
+/// MariaDB's cache of column definitions is left out, because its query cache then gives replies with outdated ones.
 /// Multi-statements and local files are left out on purpose.
 const WANTED: Flags = Flags::CLIENT_PROTOCOL_41
     .union(Flags::CLIENT_LONG_PASSWORD)
@@ -32,7 +33,6 @@ const WANTED: Flags = Flags::CLIENT_PROTOCOL_41
     .union(Flags::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA)
     .union(Flags::CLIENT_SESSION_TRACK)
     .union(Flags::CLIENT_DEPRECATE_EOF);
-const CACHED_COLUMNS: MariadbCapabilities = MariadbCapabilities::MARIADB_CLIENT_CACHE_METADATA;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Login<'a> {
@@ -67,12 +67,6 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
     }
     capabilities.set(Flags::CLIENT_CONNECT_WITH_DB, login.database.is_some());
     let has_new_endings = capabilities.contains(Flags::CLIENT_DEPRECATE_EOF);
-    // MariaDB clears this bit to announce its own capabilities; for others those bytes are reserved.
-    let is_extended = has_new_endings && !capabilities.contains(Flags::CLIENT_LONG_PASSWORD);
-    let mut extended = greeting.mariadb_ext_capabilities() & CACHED_COLUMNS;
-    if !is_extended {
-        extended = MariadbCapabilities::empty();
-    }
 
     let mut transport: Box<dyn Transport> = match (login.tls, login.address) {
         (Some(tls), Address::Tcp { host, .. }) => {
@@ -84,7 +78,7 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
             }
             capabilities |= Flags::CLIENT_SSL;
             let request = SslRequest::new(capabilities, LARGEST_PACKET as u32, CollationId::UTF8MB4_GENERAL_CI as u8);
-            framing.queue_packet(&request.with_mariadb_capabilities(extended));
+            framing.queue_packet(&request);
             framing.flush(&mut socket).await?;
             match tls.secure(socket, host).await {
                 // An old server may have no protocol version or cipher that rustls accepts.
@@ -112,11 +106,11 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
         None,
         LARGEST_PACKET as u32,
     );
-    framing.queue_packet(&response.with_mariadb_ext_capabilities(extended));
+    framing.queue_packet(&response);
     authenticate(&mut framing, &mut transport, nonce, login).await?;
     framing.end_reply();
 
-    let decoder = Decoder::new(capabilities, extended.contains(CACHED_COLUMNS));
+    let decoder = Decoder::new(capabilities, is_mariadb);
     let mut connection = Connection::new(transport, framing, decoder, greeting.connection_id());
     connection.is_mariadb = is_mariadb;
     connection.can_track = has_new_endings && capabilities.contains(Flags::CLIENT_SESSION_TRACK);

@@ -20,7 +20,7 @@ pub(crate) use decoder::{Event, Outcome};
 pub(crate) use execute::execute_len;
 pub(crate) use login::{Login, log_in};
 pub(crate) use socket::first_success;
-pub(crate) use status::Status;
+pub(crate) use status::{Status, Traces, Wear};
 pub(crate) use tls::Tls;
 
 use crate::{BoxError, Error, ErrorKind};

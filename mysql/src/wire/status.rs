@@ -1,33 +1,46 @@
 //! What is known about the server's side of a connection, from its flags and trackers.
 
 use mysql_common::{
-    constants::{SessionStateType, StatusFlags},
-    packets::OkPacket,
+    constants::{SessionStateType::*, StatusFlags},
+    packets::{OkPacket, SessionStateInfo, session_state_change::SessionStateChange},
 };
 
-const ABOUT_TRANSACTIONS: [SessionStateType; 3] = [
-    SessionStateType::SESSION_TRACK_GTIDS,
-    SessionStateType::SESSION_TRACK_TRANSACTION_STATE,
-    SessionStateType::SESSION_TRACK_TRANSACTION_CHARACTERISTICS,
-];
+/// How far a session may be from a new login's. It only rises, until a reset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Wear {
+    /// No borrower has sent anything.
+    #[default]
+    Fresh,
+    /// As far as the server and the scans tell, nothing has changed. Stored code may have set user variables.
+    Used,
+    /// A statement failed or was left half read, so no flags said what it left behind.
+    Doubtful,
+    /// A statement changed something that outlives it, or may have.
+    Changed,
+    /// The connection must not serve another borrower, whatever is done to it.
+    Spent,
+}
+
+bitflags::bitflags! {
+    /// What ordinary statements leave behind, and a cheap statement can erase.
+    #[derive(Clone, Copy, Default)]
+    pub(crate) struct Traces: u8 {
+        const INSERT_ID = 1;
+        const WARNINGS = 2;
+        const FOUND_ROWS = 4;
+        /// Stored code has run, or may have, and could have taken named locks.
+        const STORED_CODE = 8;
+        /// A write has run, which could have met a trigger that is newer than the catalog.
+        const WRITE = 16;
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Status {
-    /// A statement changed something that outlives it, or may have.
-    pub changed: bool,
-    /// A statement failed, and an error carries no flags to say what it left behind.
-    pub doubtful: bool,
-    pub may_have_changed_database: bool,
-    /// A borrower has sent something since the last reset.
-    pub used: bool,
-    /// The connection must not serve another borrower, whatever is done to it.
-    pub spent: bool,
-    /// `LAST_INSERT_ID()` is not zero.
-    pub has_insert_id: bool,
-    pub has_warnings: bool,
-    /// The pool, and not a borrower, turned autocommit off. A transaction then needs no `BEGIN`, and a statement that
-    /// is sent behind an unconfirmed command cannot commit, should that command fail.
-    pub is_guarded: bool,
+    pub wear: Wear,
+    pub traces: Traces,
+    /// The tracker has reported the start or end of a transaction since the borrower's last statement was sent.
+    pub crossed_transaction: bool,
     autocommit_off: bool,
     in_transaction: bool,
 }
@@ -35,26 +48,49 @@ pub(crate) struct Status {
 impl Status {
     /// Takes note of the end of a result. The pool's own statements change nothing that it does not know of.
     pub(super) fn observe(&mut self, ok: &OkPacket<'_>, is_own: bool) {
-        let status = ok.status_flags();
-        self.autocommit_off = !status.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
-        self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
-        self.has_insert_id |= ok.last_insert_id().is_some();
-        self.has_warnings |= ok.warnings() > 0;
-        if !is_own && status.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
-            // The bit alone means that the trackers were turned off. MySQL reports on transactions even when told not to.
+        let flags = ok.status_flags();
+        self.autocommit_off = !flags.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
+        self.in_transaction = flags.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
+        if is_own {
+            return;
+        }
+        if ok.last_insert_id().is_some() {
+            self.traces |= Traces::INSERT_ID;
+        }
+        if ok.warnings() > 0 {
+            self.traces |= Traces::WARNINGS;
+        }
+        if flags.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
             let entries = ok.session_state_info().unwrap_or_default();
-            self.changed |=
-                entries.is_empty() || entries.iter().any(|entry| !ABOUT_TRANSACTIONS.contains(&entry.data_type()));
+            self.crossed_transaction |=
+                entries.iter().any(|entry| entry.data_type() == SESSION_TRACK_TRANSACTION_CHARACTERISTICS);
+            // The flag with no entry means that the trackers were turned off.
+            if entries.is_empty() || entries.iter().any(|entry| self.is_change(entry)) {
+                self.raise(Wear::Changed);
+            }
         }
     }
 
-    pub fn in_transaction(&self) -> bool {
-        self.in_transaction
+    fn is_change(&self, entry: &SessionStateInfo<'_>) -> bool {
+        match entry.data_type() {
+            SESSION_TRACK_GTIDS | SESSION_TRACK_TRANSACTION_STATE => false,
+            // Outside a transaction, any text is a `SET TRANSACTION` that waits for the next one.
+            SESSION_TRACK_TRANSACTION_CHARACTERISTICS => !self.in_transaction && entry.data_ref().len() > 1,
+            SESSION_TRACK_SYSTEM_VARIABLES => !matches!(
+                entry.decode(),
+                Ok(SessionStateChange::SystemVariables(all)) if all.iter().all(|one| one.name_bytes() == b"last_gtid")
+            ),
+            _ => true,
+        }
     }
 
-    /// Whether the borrower has asked that its statements wait for its own `COMMIT`.
-    pub fn borrower_defers_commit(&self) -> bool {
-        self.autocommit_off && !self.is_guarded
+    pub fn raise(&mut self, wear: Wear) {
+        self.wear = self.wear.max(wear);
+    }
+
+    /// As of the last reply that was not an error.
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
     }
 
     pub fn autocommits(&self) -> bool {
@@ -63,12 +99,6 @@ impl Status {
 
     /// Whether the borrower has set something up that a new connection would lack, a transaction apart.
     pub fn has_state(&self) -> bool {
-        self.changed || self.autocommit_off != self.is_guarded
-    }
-
-    /// Declares the present state to be the clean one.
-    pub fn mark_clean(&mut self) {
-        let Self { has_insert_id, has_warnings, autocommit_off, in_transaction, .. } = *self;
-        *self = Self { has_insert_id, has_warnings, autocommit_off, in_transaction, ..Self::default() };
+        self.wear >= Wear::Changed || self.autocommit_off
     }
 }

@@ -99,6 +99,7 @@ impl<C, W> Ledger<C, W> {
             check_due: now,
             last_borrowed: now,
             event_loop: u64::MAX,
+            cleans_if_idle: false,
             lease: 0,
         };
         self.offer(Box::new(entry), now);

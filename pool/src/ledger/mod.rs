@@ -32,6 +32,7 @@ pub(crate) struct Entry<C> {
     last_borrowed: Instant,
     /// The event loop that used it last, where its socket is still registered.
     event_loop: u64,
+    cleans_if_idle: bool,
     /// Its key in `leases` while it is lent.
     lease: usize,
 }
@@ -168,8 +169,9 @@ impl<C, W> Ledger<C, W> {
         self.hold_times.record(self.leases.remove(entry.lease).since, now);
         entry.last_borrowed = now;
         entry.event_loop = event_loop;
+        entry.cleans_if_idle = condition == Condition::CleanIfIdle;
         match condition {
-            Condition::Clean => self.offer(entry, now),
+            Condition::Clean | Condition::CleanIfIdle => self.offer(entry, now),
             Condition::Dirty => self.maintain(Job::Clean(entry)),
             Condition::Broken => self.discard(entry, CloseReason::Broken),
         }

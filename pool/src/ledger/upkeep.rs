@@ -7,6 +7,8 @@ use crate::borrower::Owner;
 
 /// A wait this long suggests that a connect hangs, so another may start beside it.
 const SLOW_WAIT: Duration = Duration::from_millis(250);
+/// A connection that was returned this recently is likely to be borrowed again at once.
+const SHORT_PAUSE: Duration = Duration::from_millis(20);
 const WAIT_WARNING: Duration = Duration::from_secs(1);
 
 impl<C, W> Ledger<C, W> {
@@ -41,13 +43,17 @@ impl<C, W> Ledger<C, W> {
     pub(super) fn sweep(&mut self, now: Instant) {
         let coldest_first = std::mem::take(&mut self.idle);
         let mut unseen = coldest_first.len();
-        for entry in coldest_first {
+        for mut entry in coldest_first {
             unseen -= 1;
-            let unused = now.saturating_duration_since(entry.last_borrowed) >= self.settings.idle_timeout;
+            let idle_time = now.saturating_duration_since(entry.last_borrowed);
+            let unused = idle_time >= self.settings.idle_timeout;
             if self.size() + unseen >= self.settings.max_size {
                 self.discard(entry, CloseReason::Retired);
             } else if unused && self.idle.len() + unseen >= self.settings.min_idle {
                 self.discard(entry, CloseReason::Idle);
+            } else if entry.cleans_if_idle && idle_time >= SHORT_PAUSE && entry.generation == self.generation {
+                entry.cleans_if_idle = false;
+                self.maintain(Job::Clean(entry));
             } else if let Some(entry) = self.keep_if_usable(entry, now) {
                 self.idle.push(entry);
             }

@@ -113,6 +113,15 @@ pub fn transaction<C: Transact, T, E: From<C::Error>>(conn: &C, body: impl FnOnc
     Steps::new().attempt(conn, ScopeOptions::default(), body).0
 }
 
+/// As [`transaction`], with another way to begin.
+pub fn transaction_by<C: Transact<Error = crate::Error>, T>(
+    conn: &C,
+    begin: fn(&C, ScopeOptions) -> Result<()>,
+    body: impl FnOnce(&C) -> Result<T>,
+) -> Result<T> {
+    Steps { begin, ..Steps::new() }.attempt(conn, ScopeOptions::default(), body).0
+}
+
 /// The methods of [`Transact`], for [`Scope::run`], which must also take types that lack them.
 struct Steps<C> {
     begin: fn(&C, ScopeOptions) -> Result<()>,
