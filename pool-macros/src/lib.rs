@@ -19,7 +19,7 @@ use proc_macro::TokenStream;
 /// | `transaction` | Commit on `Ok`, and roll back on anything else. Inside a transaction, use a savepoint. |
 /// | `isolation = <level>` | A transaction at `read_uncommitted`, `read_committed`, `repeatable_read` or `serializable`. |
 /// | `read_only` | Refuse writes, and use a replica if the pool has one. |
-/// | `retry = N` | A transaction that runs up to `N` more times after a deadlock, if it is the outermost. |
+/// | `retry = N` | A transaction that runs up to `N` more times after a conflict such as a deadlock, if it is the outermost. |
 ///
 /// `may_swoole::guide::with_conn` has examples and the rules for nesting.
 #[proc_macro_attribute]

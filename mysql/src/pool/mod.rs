@@ -47,7 +47,7 @@ impl Pool {
     }
 
     /// Takes a connection to the primary for the caller alone, suspending for up to `acquire_timeout`. Callers are
-    /// served in order of arrival. `#[with_conn]` functions do not use this connection, but take their own.
+    /// served in order of arrival. `#[with_conn]` functions use this connection only inside [`Conn::transaction`].
     ///
     /// # Errors
     /// `AcquireTimeout`, `Overloaded`, `WouldDeadlock`, `Closed` or `Canceled`; `Unreachable` or `Refused` when the

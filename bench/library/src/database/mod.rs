@@ -10,6 +10,9 @@ use may_swoole_testdb::TestDb;
 use mysql::prelude::Queryable;
 
 pub const URL_VARIABLE: &str = "DATABASE_URL";
+/// Accounts with every privilege, and with those of a production service, which cannot list triggers.
+pub const FULL_ACCOUNT: &str = "owner";
+pub const LEAST_ACCOUNT: &str = "service";
 const CA_VARIABLE: &str = "DATABASE_CA";
 /// How many users there are at least.
 pub const USERS: u64 = 10_000;
@@ -33,6 +36,13 @@ impl Database {
             .arg("--max-allowed-packet=1G")
             .try_start()?;
         server.admin().query_drop(TABLES)?;
+        for (user, privileges) in
+            [(FULL_ACCOUNT, "ALL ON *.*"), (LEAST_ACCOUNT, "SELECT, INSERT, UPDATE, DELETE ON test.*")]
+        {
+            let password = server.password();
+            server.admin().query_drop(format!("CREATE USER {user} IDENTIFIED BY '{password}'"))?;
+            server.admin().query_drop(format!("GRANT {privileges} TO {user}"))?;
+        }
         // Warms MySQL's password cache, without which a first login needs TLS or RSA.
         mysql::Conn::new(server.app_url().as_str())?;
         Ok(Self(server))

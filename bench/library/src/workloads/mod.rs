@@ -1,5 +1,6 @@
 //! The tables of workloads.
 
+mod borrows;
 mod generic_pool;
 mod hooks;
 mod http;
@@ -12,8 +13,18 @@ mod statements;
 use crate::workload::Workload;
 
 pub fn all() -> impl Iterator<Item = Workload> {
-    [runtime::ALL, hooks::ALL, generic_pool::ALL, results::ALL, statements::ALL, stall::ALL, http::ALL, routes::ALL]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        runtime::ALL,
+        hooks::ALL,
+        generic_pool::ALL,
+        results::ALL,
+        statements::ALL,
+        borrows::ALL,
+        stall::ALL,
+        http::ALL,
+        routes::ALL,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
