@@ -31,9 +31,13 @@ fn a_cancel_at_each_step_of_a_transaction_leaves_a_clean_pool() {
         let result = co::run(move || {
             let victim =
                 co::go(move || user.scope().transaction().run(|conn| body(conn, pattern == "ROLLBACK"))).unwrap();
-            co::blocking(move || gate.wait_for_reply()).unwrap();
+            let gate = std::sync::Arc::new(gate);
+            let waiting = gate.clone();
+            co::blocking(move || waiting.wait_for_reply()).unwrap();
             assert!(co::cancel(victim.id()));
-            victim.join().unwrap()
+            let result = victim.join().unwrap();
+            gate.release();
+            result
         });
         assert_eq!(result.unwrap().unwrap_err().kind(), expected, "at {pattern}");
         pool.acquire().unwrap().query_drop("INSERT INTO t (n) VALUES (-2)").unwrap();

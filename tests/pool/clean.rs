@@ -242,14 +242,18 @@ fn the_query_cache_gives_no_reply_with_outdated_columns() {
         has_cache.then(|| db.run(format!("SET GLOBAL query_cache_size = 1048576, GLOBAL query_cache_type = {mode}")))
     };
     set_cache("ON");
-    let [x, y] = [(); 2].map(|()| db.pool(1).acquire().unwrap());
     let read = |conn: &Conn| conn.exec::<(u64, u64)>("SELECT a, b FROM q", ()).unwrap();
-    let before = [read(&x), read(&x)];
-    db.run("ALTER TABLE q MODIFY a BIGINT");
-    let after = [read(&y), read(&x)];
+    let answers = [(true, "BIGINT"), (false, "SMALLINT")].map(|(is_tracked, new_type)| {
+        let [x, y] = [(); 2].map(|()| db.builder().session_tracking(is_tracked).build().unwrap().acquire().unwrap());
+        let before = [read(&x), read(&x)];
+        db.run(format!("ALTER TABLE q MODIFY a {new_type}"));
+        // Another client fills the cache.
+        mysql::prelude::Queryable::exec_drop(&mut db.admin(), "SELECT a, b FROM q", ()).unwrap();
+        [before, [read(&y), read(&x)]].concat()
+    });
     let hits = has_cache.then(|| db.counter("Qcache_hits"));
     set_cache("OFF");
-    assert_eq!([before, after].concat(), [[(10, 20)]; 4]);
+    assert_eq!(answers.concat(), [[(10, 20)]; 8]);
     assert_ne!(hits, Some(0));
 }
 

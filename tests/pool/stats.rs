@@ -35,7 +35,7 @@ fn the_figures_agree_with_the_servers_counters() {
     assert_eq!((server.max_connections, server.aborted_connects), (1000, db.counter("Aborted_connects")));
     let json = serde_json::to_value(pool.stats()).unwrap();
     assert_eq!((&json["max_size"], &json["size"]), (&5.into(), &5.into()));
-    assert!(pool.stats().prometheus().contains(r#"role="primary"} 7"#));
+    assert!(pool.stats().prometheus().contains(&format!(r#"role="primary"}} {}"#, stats.resets)));
 }
 
 #[test]

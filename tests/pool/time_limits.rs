@@ -59,7 +59,10 @@ fn a_transaction_ends_at_the_limit_and_is_cleaned_up_afterwards() {
     let (relay, builder) = db.relayed();
     let pool = builder.max_size(1).build().unwrap();
     let half_read = |conn: &Conn| conn.query_iter::<u32>(ENDLESS)?.next().unwrap().map(drop);
-    let lost_packets = |_: &Conn| Result::Ok(relay.freeze());
+    let lost_packets = |_: &Conn| {
+        relay.freeze();
+        Ok(())
+    };
     for mishap in [&half_read as &dyn Fn(&Conn) -> Result<()>, &lost_packets] {
         assert_whole(&pool, 1);
         times_out(|| {

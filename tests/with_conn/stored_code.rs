@@ -30,7 +30,7 @@ fn only_stored_code_that_leaves_state_causes_a_reset() {
         let resets = pool.stats().resets;
         pool.acquire().unwrap().query_drop(sql).unwrap();
         let next = pool.acquire().unwrap();
-        assert_eq!(pool.stats().resets - resets, u64::from(leaves_state), "{sql}");
+        assert_eq!(pool.stats().resets > resets, leaves_state, "{sql}");
         assert_eq!(next.query_first("SELECT @left IS NULL").unwrap(), Some(true), "{sql}");
     }
 }

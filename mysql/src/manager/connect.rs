@@ -101,7 +101,15 @@ impl MysqlManager {
     pub(super) async fn log_in(&self, address: usize, credentials: &Credentials) -> Result<Connection> {
         let Credentials { user, password } = credentials;
         let (address, database) = (&self.target.addresses[address], self.target.database.as_deref());
-        wire::log_in(Login { address, user, password, database, tls: self.tls.as_ref() }).await
+        wire::log_in(Login {
+            caches_columns: self.options.session_tracking,
+            address,
+            user,
+            password,
+            database,
+            tls: self.tls.as_ref(),
+        })
+        .await
     }
 
     async fn open_any(&self, credentials: &Arc<Credentials>) -> Result<Session> {
@@ -157,9 +165,13 @@ impl Manager for MysqlManager {
     }
 
     fn close(&self, session: Session) {
-        if let Err(error) = self.close_and_kill(session) {
-            static WARNINGS: co::host::Throttle = co::host::Throttle::new();
-            WARNINGS.warn(format_args!("could not stop an abandoned statement: {error}"));
+        static WARNINGS: co::host::Throttle = co::host::Throttle::new();
+        let was_lost = session.wire.is_broken();
+        match self.close_and_kill(session) {
+            // The server has probably gone, and the statement with it.
+            Err(error) if was_lost => tracing::info!(%error, "could not stop a statement whose connection was lost"),
+            Err(error) => WARNINGS.warn(format_args!("could not stop an abandoned statement: {error}")),
+            Ok(()) => {}
         }
     }
 

@@ -24,9 +24,11 @@ use crate::{
     wire::{Connection, Reply, Traces, Wear},
 };
 
-/// The transaction tracker shows a `SET TRANSACTION` in stored code, and a procedure that commits and begins again.
-const TRACKERS: &str =
-    "session_track_state_change=ON, session_track_schema=ON, session_track_transaction_info=CHARACTERISTICS";
+/// The transaction tracker shows a `SET TRANSACTION` in stored code, and a procedure that commits and begins again. The
+/// last variable makes turning the trackers off a change that they report.
+const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
+    session_track_transaction_info=CHARACTERISTICS, \
+    session_track_system_variables='session_track_state_change,session_track_system_variables'";
 const PIPELINING_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a failure to pipeline stands. It may have been a pause of the server, or a proxy that has since gone.
 const PIPELINING_RETRY: Duration = Duration::from_secs(60);
@@ -94,8 +96,7 @@ impl MysqlManager {
 
     /// A reset keeps the borrower's role, and turns the trackers off.
     fn after_reset(&self, tracks: bool, is_mariadb: bool, role: Option<String>) -> Vec<String> {
-        let settings =
-            self.base_settings() + &if tracks { format!(", {}", trackers(is_mariadb)) } else { String::new() };
+        let settings = self.base_settings() + &if tracks { format!(", {TRACKERS}") } else { String::new() };
         let role = match role {
             Some(role) if is_mariadb => format!("`{}`", role.replace('`', "``")),
             None if is_mariadb => "NONE".into(),
@@ -141,7 +142,7 @@ impl MysqlManager {
         let (base, identity) = (self.base_settings(), kill::identity_query(wire.id));
         let role = if wire.is_mariadb { "SELECT CURRENT_ROLE()" } else { "SELECT NULL /*!80000 , CURRENT_ROLE() */" };
         let wants_trackers = self.options.session_tracking && wire.can_track;
-        let arm = if wants_trackers { format!("SET {}", trackers(wire.is_mariadb)) } else { "DO 0".into() };
+        let arm = if wants_trackers { format!("SET {TRACKERS}") } else { "DO 0".into() };
         let [base, role, armed, identity] = ask(&mut wire, [&base, role, &arm, &identity]).await?;
         let (base, role) = (base?, role?);
         if base.ends_with_set || !role.ends_with_set || armed.as_ref().is_ok_and(|reply| reply.ends_with_set) {
@@ -237,13 +238,6 @@ impl MysqlManager {
         (status.wear, status.traces) = (Wear::Fresh, status.traces | Traces::FOUND_ROWS);
         Ok(session)
     }
-}
-
-/// MariaDB reports a system variable that a function sets only if it is tracked by name. MySQL would then report one
-/// with every statement, so there the list only makes turning the trackers off a change that they report.
-fn trackers(is_mariadb: bool) -> String {
-    let names = if is_mariadb { "*" } else { "session_track_state_change,session_track_system_variables" };
-    format!("{TRACKERS}, session_track_system_variables='{names}'")
 }
 
 /// Each query's own result. The outer error is that of the connection.

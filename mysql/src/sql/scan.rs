@@ -144,8 +144,12 @@ impl<'a> Scan<'a> {
     fn system_variable(&mut self, buffer: &mut String) {
         let mut ahead = self.tokens.clone();
         let mut name = ahead.next_or_end();
-        if ahead.next_or_end() == Token::Symbol(b'.') {
-            name = ahead.next_or_end();
+        if ahead.peek() == Token::Symbol(b'.') {
+            name = ahead.nth(1).unwrap_or(END);
+        }
+        // MariaDB's trackers miss `SET @@name = ...` in a function.
+        if self.source != Source::Statement && matches!(ahead.peek(), Token::Symbol(b':' | b'=')) {
+            self.add(Effects::STATE);
         }
         self.add(match fold(name, buffer) {
             "warning_count" | "error_count" | "last_insert_id" | "identity" | "insert_id" | "last_gtid" => {

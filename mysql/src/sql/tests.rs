@@ -165,6 +165,7 @@ fn stored_code_counts_transitively() {
         ("FUNCTION", "twice", "BEGIN DECLARE b, c DECIMAL(9, 2); SET b = a, c = 2; SELECT 1 INTO c; RETURN (b); END"),
         ("FUNCTION", "logs", "BEGIN INSERT INTO audited (a) VALUES (1); RETURN logs(); END"),
         ("FUNCTION", "sets_zone", "BEGIN DECLARE b INT; SET b = 1, time_zone = '+01:00'; RETURN 1; END"),
+        ("FUNCTION", "sets_mode", "BEGIN SET @@sql_mode = 0; RETURN 1; END"),
         ("FUNCTION", "nvl", "RETURN GET_LOCK('a', 0)"),
         ("FUNCTION", "unescaped", "RETURN CONCAT('it's', @a := 1, 'it's')"),
         ("TRIGGER", "audited", "BEGIN SET NEW.a = 1; INSERT INTO log (a, b) VALUES ('create (new)', @who); END"),
@@ -175,7 +176,12 @@ fn stored_code_counts_transitively() {
     check(&catalog, Verb::Select, "RH", "SELECT remember FROM tagged");
     check(&catalog, Verb::Select, "", "SELECT * FROM plain_view\nSELECT db.TWICE(1)\nSELECT * FROM own_id");
     check(&catalog, Verb::Select, "", "SELECT logs()\nSELECT sets_zone()\nSELECT DEFAULT(a) FROM t");
-    check(&catalog, Verb::Select, "S", "SELECT * FROM OUTER_VIEW\nSELECT nvl(1)\nSELECT unescaped()");
+    check(
+        &catalog,
+        Verb::Select,
+        "S",
+        "SELECT * FROM OUTER_VIEW\nSELECT nvl(1)\nSELECT sets_mode()\nSELECT unescaped()",
+    );
     check(&catalog, Verb::Select, "SD", "SELECT * FROM \"hidden\"\nSELECT keep()");
     check(&catalog, Verb::Write, "", "INSERT INTO audited (a) VALUES (1)");
     check(&catalog, Verb::Write, "S", "INSERT tagged VALUES (1)\nDELETE FROM db.chained\nUPDATE plain_view SET a = 1");

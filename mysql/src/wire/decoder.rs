@@ -86,6 +86,8 @@ pub(super) struct Decoder {
     outcome_so_far: Option<Outcome>,
     capabilities: CapabilityFlags,
     is_mariadb: bool,
+    /// MariaDB leaves out the column definitions of a prepared statement while they are unchanged.
+    pub caches_columns: bool,
     phase: Phase,
     incoming: RawColumns,
     text_columns: Columns,
@@ -103,6 +105,7 @@ impl Decoder {
             outcome_so_far: None,
             capabilities,
             is_mariadb,
+            caches_columns: false,
             phase: Phase::Start,
             incoming: RawColumns::default(),
             text_columns: Columns::default(),
@@ -179,6 +182,15 @@ impl Decoder {
         // A request for a local file, which we never offer, also ends here.
         let count = packet.checked_eat_lenenc_int().and_then(|count| u16::try_from(count).ok()).filter(|n| *n > 0);
         let count = count.ok_or_else(|| malformed("no column count"))?;
+        if self.caches_columns && packet.checked_eat_u8() == Some(0) {
+            self.columns = self.columns_of(awaited)?.parsed.clone();
+            self.phase = Phase::Rows;
+            return if self.columns.len() == usize::from(count) {
+                Ok(None)
+            } else {
+                Err(malformed("columns are missing"))
+            };
+        }
         self.expect_definitions((0, count.into(), self.end_markers()), awaited)
     }
 

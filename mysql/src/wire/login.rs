@@ -2,7 +2,7 @@
 
 use mysql_common::{
     collations::CollationId,
-    constants::CapabilityFlags as Flags,
+    constants::{CapabilityFlags as Flags, MariadbCapabilities},
     io::ParseBuf,
     packets::{AuthPlugin, HandshakePacket, HandshakeResponse, SslRequest},
 };
@@ -20,7 +20,6 @@ use crate::{
     url::{Address, TlsMode},
 };
 
-/// MariaDB's cache of column definitions is left out, because its query cache then gives replies with outdated ones.
 /// Multi-statements and local files are left out on purpose.
 const WANTED: Flags = Flags::CLIENT_PROTOCOL_41
     .union(Flags::CLIENT_LONG_PASSWORD)
@@ -40,6 +39,9 @@ pub(crate) struct Login<'a> {
     pub user: &'a str,
     pub password: &'a str,
     pub database: Option<&'a str>,
+    /// Lets MariaDB leave out column definitions that are unchanged. Its query cache would then give replies with
+    /// outdated ones, so this needs the transaction tracker, under which the server bypasses that cache.
+    pub caches_columns: bool,
     pub tls: Option<&'a Tls>,
 }
 
@@ -67,6 +69,12 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
     }
     capabilities.set(Flags::CLIENT_CONNECT_WITH_DB, login.database.is_some());
     let has_new_endings = capabilities.contains(Flags::CLIENT_DEPRECATE_EOF);
+    // MariaDB clears this bit to announce its own capabilities; for others those bytes are reserved.
+    let is_extended = has_new_endings && !capabilities.contains(Flags::CLIENT_LONG_PASSWORD);
+    let mut extended = greeting.mariadb_ext_capabilities() & MariadbCapabilities::MARIADB_CLIENT_CACHE_METADATA;
+    if !(is_extended && login.caches_columns && capabilities.contains(Flags::CLIENT_SESSION_TRACK)) {
+        extended = MariadbCapabilities::empty();
+    }
 
     let mut transport: Box<dyn Transport> = match (login.tls, login.address) {
         (Some(tls), Address::Tcp { host, .. }) => {
@@ -78,7 +86,7 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
             }
             capabilities |= Flags::CLIENT_SSL;
             let request = SslRequest::new(capabilities, LARGEST_PACKET as u32, CollationId::UTF8MB4_GENERAL_CI as u8);
-            framing.queue_packet(&request);
+            framing.queue_packet(&request.with_mariadb_capabilities(extended));
             framing.flush(&mut socket).await?;
             match tls.secure(socket, host).await {
                 // An old server may have no protocol version or cipher that rustls accepts.
@@ -106,11 +114,12 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
         None,
         LARGEST_PACKET as u32,
     );
-    framing.queue_packet(&response);
+    framing.queue_packet(&response.with_mariadb_ext_capabilities(extended));
     authenticate(&mut framing, &mut transport, nonce, login).await?;
     framing.end_reply();
 
-    let decoder = Decoder::new(capabilities, is_mariadb);
+    let mut decoder = Decoder::new(capabilities, is_mariadb);
+    decoder.caches_columns = !extended.is_empty();
     let mut connection = Connection::new(transport, framing, decoder, greeting.connection_id());
     connection.is_mariadb = is_mariadb;
     connection.can_track = has_new_endings && capabilities.contains(Flags::CLIENT_SESSION_TRACK);

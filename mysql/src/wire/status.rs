@@ -2,7 +2,7 @@
 
 use mysql_common::{
     constants::{SessionStateType::*, StatusFlags},
-    packets::{OkPacket, SessionStateInfo, session_state_change::SessionStateChange},
+    packets::{OkPacket, SessionStateInfo},
 };
 
 /// How far a session may be from a new login's. It only rises, until a reset.
@@ -76,10 +76,6 @@ impl Status {
             SESSION_TRACK_GTIDS | SESSION_TRACK_TRANSACTION_STATE => false,
             // Outside a transaction, any text is a `SET TRANSACTION` that waits for the next one.
             SESSION_TRACK_TRANSACTION_CHARACTERISTICS => !self.in_transaction && entry.data_ref().len() > 1,
-            SESSION_TRACK_SYSTEM_VARIABLES => !matches!(
-                entry.decode(),
-                Ok(SessionStateChange::SystemVariables(all)) if all.iter().all(|one| one.name_bytes() == b"last_gtid")
-            ),
             _ => true,
         }
     }

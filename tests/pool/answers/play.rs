@@ -103,7 +103,7 @@ impl<'a> Player<'a> {
         while !steps.is_empty() {
             // The pool learns from which lines variables are read, so those borrows get a line of their own.
             let reads_variables = steps.iter().take_while(|(verb, _)| verb != "--").any(|(_, sql)| sql.contains('@'));
-            let body = |conn: &Conn| pool::Result::Ok(self.scope(pool, conn, &mut steps));
+            let body = |conn: &Conn| Ok::<_, pool::Error>(self.scope(pool, conn, &mut steps));
             if reads_variables {
                 pool.with_conn(body).unwrap();
             } else {
