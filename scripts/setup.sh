@@ -6,8 +6,6 @@ export PATH="$PATH:/usr/local/bin:/usr/sbin"
 # A thousand clients need more sockets than the usual soft limit.
 ulimit -Sn "$(ulimit -Hn)" 2>/dev/null || true
 
-MYSQL_SERVER="$PWD/target/mysql/bin/mysqld"
-
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -77,12 +75,17 @@ need_test_tools() {
     need_basics_and curl openssl redis-server haproxy chromium promtool
 }
 
+# The path of the MySQL server of this version, such as 8.0, once `need_mysql` has installed it.
+mysql_server() {
+    echo "$PWD/target/mysql-$1/bin/mysqld"
+}
+
 need_mysql() {
-    [ ! -x "$MYSQL_SERVER" ] || return 0
+    [ ! -x "$(mysql_server "$1")" ] || return 0
     if ! command -v micromamba >/dev/null; then
         echo "error: install micromamba, which this script uses to get a MySQL server" >&2
         exit 1
     fi
-    echo "Installing conda-forge's MySQL server into target/mysql." >&2
-    micromamba create -q -y -p "$PWD/target/mysql" -c conda-forge mysql-server >/dev/null
+    echo "Installing conda-forge's MySQL server $1 into target/mysql-$1." >&2
+    micromamba create -q -y -p "$PWD/target/mysql-$1" -c conda-forge "mysql-server=$1" >/dev/null
 }

@@ -113,33 +113,50 @@ impl Stack {
 
 /// Calls `body` under a frame that tells unwinders to stop. `generator` leaves a stale return address at the base of a
 /// stack, which a backtrace would follow into a segfault.
-#[cfg(all(target_arch = "x86_64", unix))]
 fn call_as_outermost_frame(body: fn()) {
     extern "C" fn call(body: &fn()) {
         body();
     }
 
-    // SAFETY: follows the System V convention: `rdi` is passed on, and the push keeps the stack aligned to 16 bytes.
-    // Nothing unwinds through it, because a panic cannot leave an `extern "C"` function.
-    #[unsafe(naked)]
-    extern "C" fn outermost(body: &fn(), call: extern "C" fn(&fn())) {
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            ".cfi_undefined rip",
-            "push rbp",
-            ".cfi_adjust_cfa_offset 8",
-            "call rsi",
-            "pop rbp",
-            ".cfi_adjust_cfa_offset -8",
-            "ret",
-            ".cfi_endproc",
-        )
+    // SAFETY: each form passes its first argument on to its second, keeps the stack aligned to 16 bytes, and restores
+    // what it changes. Nothing unwinds through it, because a panic cannot leave an `extern "C"` function.
+    cfg_select! {
+        all(unix, target_arch = "x86_64") => {
+            #[unsafe(naked)]
+            extern "C" fn outermost(body: &fn(), call: extern "C" fn(&fn())) {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    ".cfi_undefined rip",
+                    "push rbp",
+                    ".cfi_adjust_cfa_offset 8",
+                    "call rsi",
+                    "pop rbp",
+                    ".cfi_adjust_cfa_offset -8",
+                    "ret",
+                    ".cfi_endproc",
+                )
+            }
+        }
+        all(unix, target_arch = "aarch64") => {
+            #[unsafe(naked)]
+            extern "C" fn outermost(body: &fn(), call: extern "C" fn(&fn())) {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    ".cfi_undefined x30",
+                    "stp x29, x30, [sp, #-16]!",
+                    ".cfi_adjust_cfa_offset 16",
+                    "blr x1",
+                    "ldp x29, x30, [sp], #16",
+                    ".cfi_adjust_cfa_offset -16",
+                    "ret",
+                    ".cfi_endproc",
+                )
+            }
+        }
+        _ => {
+            let outermost = |body, call: extern "C" fn(&fn())| call(body);
+        }
     }
 
     outermost(&body, call);
-}
-
-#[cfg(not(all(target_arch = "x86_64", unix)))]
-fn call_as_outermost_frame(body: fn()) {
-    body();
 }

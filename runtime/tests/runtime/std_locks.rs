@@ -138,7 +138,9 @@ fn workers_that_suspend_inside_a_lock_and_threads_count_exactly() {
 
 #[test]
 fn waits_that_keep_a_record_for_each_thread_keep_the_thread() {
-    let waits: [fn(); 5] = [
+    thread_local!(static LATCH: (Mutex<()>, Condvar) = const { (Mutex::new(()), Condvar::new()) });
+    let waits: [fn(); 6] = [
+        || LATCH.with(|(lock, changed)| drop(changed.wait_timeout(lock.lock().unwrap(), ms(30)))),
         || thread::park_timeout(ms(30)),
         || assert!(mpsc::channel::<()>().1.recv_timeout(ms(30)).is_err()),
         || thread::spawn(|| thread::sleep(ms(30))).join().unwrap(),

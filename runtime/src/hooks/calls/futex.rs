@@ -1,11 +1,12 @@
 //! The locks of `std`, which wait and wake through `syscall`.
 //!
 //! They take any return of a wait for a possibly spurious wake, and keep no record for each thread, so a waiting coroutine
-//! can be suspended. `thread::park` and `parking_lot` keep one, and are left alone.
+//! can be suspended. `parking_lot` keeps one, and is left alone: it waits with a plain `FUTEX_WAIT`.
 
 use super::{
     caller::Caller,
     patience::{MOMENT, Patience},
+    per_thread::{LAST_WAIT, is_per_thread},
     real::{self, returned},
     sleep::{duration, now},
     waiters,
@@ -17,24 +18,15 @@ use crate::{
 use libc::{FUTEX_PRIVATE_FLAG, FUTEX_WAIT_BITSET, FUTEX_WAKE, SYS_futex, c_int, c_long, timespec};
 use rustix::{io::Errno, time::ClockId};
 use std::{
-    cell::Cell,
-    mem, ptr,
-    sync::{
-        LazyLock,
-        atomic::{AtomicU32, Ordering::SeqCst},
-    },
-    thread::{self, Thread},
+    ptr,
+    sync::atomic::{AtomicU32, Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
 const WAIT: c_int = FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG;
 const WAKE: c_int = FUTEX_WAKE | FUTEX_PRIVATE_FLAG;
-/// The value on which `thread::park` waits. A busy `RwLock` can have it too.
-const PARKED: u32 = u32::MAX;
 /// How long a wait without a timeout lasts before it is reported.
 const REPORT_AFTER: Duration = Duration::from_secs(5);
-
-thread_local!(static LAST_WAIT: Cell<usize> = const { Cell::new(0) });
 
 // Variadic in C. On both architectures, integers travel as they would to this signature.
 #[unsafe(no_mangle)]
@@ -55,7 +47,7 @@ unsafe extern "C" fn syscall(
         (libc::SYS_futex, WAKE) => call().map(|threads| threads + waiters::wake(address, value as usize) as c_long),
         (libc::SYS_futex, WAIT) => {
             LAST_WAIT.set(address);
-            match Caller::get().filter(|_| f as u32 == u32::MAX && !(value == PARKED && is_parker(address))) {
+            match Caller::get().filter(|_| f as u32 == u32::MAX && !is_per_thread(address, value)) {
                 // SAFETY: a waiter keeps its futex alive, and the fourth argument is null or its deadline.
                 Some(caller) => unsafe {
                     let futex = AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(address));
@@ -66,25 +58,6 @@ unsafe extern "C" fn syscall(
         }
         _ => call(),
     })
-}
-
-/// Whether `address` is what `thread::park` waits on in this thread. That lies at a fixed place in its `Thread`.
-fn is_parker(address: usize) -> bool {
-    fn offset(address: usize) -> usize {
-        let thread = thread::current();
-        const { assert!(size_of::<Thread>() == size_of::<usize>()) };
-        // SAFETY: a `Thread` is one pointer, which is only read as a number.
-        address.wrapping_sub(unsafe { mem::transmute_copy::<Thread, usize>(&thread) })
-    }
-    // A thread of its own finds the place, since parking this one could swallow an `unpark`.
-    static OFFSET: LazyLock<Option<usize>> = LazyLock::new(|| {
-        let find = || {
-            thread::park_timeout(Duration::ZERO);
-            offset(LAST_WAIT.get())
-        };
-        thread::Builder::new().spawn(find).ok()?.join().ok()
-    });
-    OFFSET.is_none_or(|parker| parker == offset(address))
 }
 
 /// Waits while `futex` holds `value`, until the monotonic clock reaches `deadline`.

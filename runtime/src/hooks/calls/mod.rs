@@ -8,6 +8,7 @@ mod connect;
 mod futex;
 mod lookup;
 mod patience;
+mod per_thread;
 mod poll;
 mod real;
 mod sleep;

@@ -9,6 +9,7 @@ use rustix::{
     io::Errno,
     net::{AddressFamily, SocketType, sockopt},
 };
+use socket2::SockRef;
 use std::{os::fd::BorrowedFd, time::Instant};
 
 pub(super) const SOCKETS: Hooks = Hooks::TCP.union(Hooks::UDP).union(Hooks::UNIX);
@@ -56,10 +57,10 @@ impl Socket {
         let caller = Caller::get()?;
         let is_stream = hooked_type(fd, caller.hooks())? == SocketType::STREAM;
         let (interest, timeout) = match direction {
-            Direction::In => (EventFlags::IN, sockopt::Timeout::Recv),
-            Direction::Out => (EventFlags::OUT, sockopt::Timeout::Send),
+            Direction::In => (EventFlags::IN, SockRef::from(&fd).read_timeout()),
+            Direction::Out => (EventFlags::OUT, SockRef::from(&fd).write_timeout()),
         };
-        let deadline = sockopt::socket_timeout(fd, timeout).ok()?.and_then(deadlines::after);
+        let deadline = timeout.ok()?.and_then(deadlines::after);
         Some(Self { caller, fd, is_stream, flags, interest, deadline })
     }
 
