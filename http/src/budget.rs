@@ -1,7 +1,7 @@
 //! A bound on the memory of all request bodies and WebSocket messages that a port holds at once.
 //!
 //! Half of it is taken as bytes arrive, so that announcing a large body costs nothing. Uploads that each hold a piece
-//! of that half could wait for each other for ever, so one that finds it empty takes all the rest of its room in one
+//! of that half could wait for each other for ever, so one that finds it empty may take all the rest of its room in one
 //! step, from a reserve. Small bodies have a reserve of their own, which large ones cannot use up.
 
 use std::sync::Arc;
@@ -65,6 +65,10 @@ impl Budget {
     }
 }
 
+fn next_step(needed: usize, size: usize) -> usize {
+    needed.saturating_mul(MOST_GROWTH).min(size)
+}
+
 impl Buffer {
     /// Makes room for `more` bytes, if the budget has it now.
     pub fn try_grow(&mut self, budget: &Budget, more: usize, size: Size) -> Result<(), NoRoom> {
@@ -73,7 +77,7 @@ impl Buffer {
             return Ok(());
         }
         let (step, from_reserve) = match size {
-            Size::Exactly(size) => (needed.saturating_mul(MOST_GROWTH).min(size), size),
+            Size::Exactly(size) => (next_step(needed, size), size),
             Size::AtMost(size) => (needed.saturating_mul(2).min(size), needed.saturating_mul(2).min(size)),
         };
         for (part, capacity) in [(&budget.shared, step), (budget.reserve_for(from_reserve), from_reserve)] {
@@ -85,12 +89,23 @@ impl Buffer {
         Err(NoRoom)
     }
 
-    /// Waits for room for the whole of a body of this size.
-    pub async fn wait_for_room(&mut self, budget: &Budget, size: usize, timeout: Duration) -> Result<(), NoRoom> {
+    /// Waits for room for `more` bytes of a body of this size.
+    pub async fn wait_for_room(
+        &mut self,
+        budget: &Budget,
+        more: usize,
+        size: usize,
+        timeout: Duration,
+    ) -> Result<(), NoRoom> {
         let _place = budget.waiting.try_acquire().map_err(|_| NoRoom)?;
-        let room = budget.reserve_for(size).clone().acquire_many_owned(self.units_short_of(size));
-        let Ok(Ok(permit)) = tokio::time::timeout(timeout, room).await else { return Err(NoRoom) };
-        self.grow_to(size, permit);
+        let step = next_step(self.bytes.len() + more, size);
+        // Stalled uploads may hold the reserve long after the shared half is free again.
+        let (capacity, permit) = tokio::select! {
+            permit = budget.shared.clone().acquire_many_owned(self.units_short_of(step)) => (step, permit),
+            permit = budget.reserve_for(size).clone().acquire_many_owned(self.units_short_of(size)) => (size, permit),
+            () = tokio::time::sleep(timeout) => return Err(NoRoom),
+        };
+        self.grow_to(capacity, permit.map_err(|_| NoRoom)?);
         Ok(())
     }
 

@@ -92,3 +92,25 @@ fn a_budget_must_hold_the_largest_bodies() {
     let unlimited = server().max_body_size(usize::MAX).spawn().unwrap();
     assert_eq!(request(&unlimited, "POST /", "", vec![0; LARGE]).status, 200);
 }
+
+#[test]
+fn a_waiting_upload_does_not_depend_on_one_that_has_stalled() {
+    let gate = Gate::new();
+    let server = small_budget(&gate).request_timeout(AGES * 10).spawn().unwrap();
+    let _held = [1, 2].map(|count| {
+        let mut client = Client::to(&server);
+        client.send(head("/held", LARGE)).send(vec![0; LARGE]);
+        eventually(|| server.stats().concurrency == count);
+        client
+    });
+    // The first takes the reserve, and the second finds nothing left.
+    let [_stalled, mut waiting] = [3, 4].map(|count| {
+        let mut client = Client::to(&server);
+        client.send(head("/", LARGE) + "x");
+        eventually(|| server.stats().request_count == count);
+        client
+    });
+    assert_eq!(get(&server, "/").status, 200);
+    gate.open();
+    assert_eq!(waiting.send(vec![0; LARGE - 1]).reply().status, 200);
+}

@@ -125,7 +125,7 @@ pub(super) async fn read_body(
             // An HTTP/2 stream that waited would use up the window of the others on its connection.
             (Err(NoRoom), Size::Exactly(size)) if head.version < Version::HTTP_2 => {
                 let waiting_since = Instant::now();
-                let room = buffer.wait_for_room(budget, size, patience).await;
+                let room = buffer.wait_for_room(budget, chunk.len(), size, patience).await;
                 started += waiting_since.elapsed();
                 room
             }

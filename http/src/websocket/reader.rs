@@ -151,10 +151,11 @@ impl<'a, R: AsyncRead + Unpin> Reader<'a, R> {
         let start = buffer.bytes.len();
         while let left @ 1.. = start + length - buffer.bytes.len() {
             if buffer.bytes.len() == buffer.bytes.capacity() {
-                match (buffer.try_grow(self.budget, left.min(READ_BUFFER), size), size) {
+                let more = left.min(READ_BUFFER);
+                match (buffer.try_grow(self.budget, more, size), size) {
                     // Earlier frames may hold a part of the reserve that this would wait for.
                     (Err(NoRoom), Size::Exactly(size)) if start == 0 => {
-                        buffer.wait_for_room(self.budget, size, self.limits.message_timeout / 2).await?;
+                        buffer.wait_for_room(self.budget, more, size, self.limits.message_timeout / 2).await?;
                     }
                     (room, _) => room?,
                 }
