@@ -74,3 +74,21 @@ fn name(field: &Field) -> syn::Result<Option<LitStr>> {
     }
     Ok(chosen.unwrap_or_else(|| field.ident.as_ref().map(|name| LitStr::new(&name.unraw().to_string(), name.span()))))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_mistake_gives_one_error_and_still_the_conversions() {
+        for (input, cause) in [
+            ("struct A(u32);", "named fields"),
+            ("#[param(skip)] struct A { a: u8 }", "belongs on a field"),
+            (r#"struct A { #[param(name = "b")] a: u8 }"#, "unknown option"),
+            (r#"struct A { #[param(skip, rename = "b")] a: u8 }"#, "one option"),
+            (r#"struct A { a: u8, #[param(rename = "a")] b: u8 }"#, "already the parameter `a`"),
+        ] {
+            let output = super::expand(&syn::parse_str(input).unwrap()).to_string();
+            let counts = ["compile_error", cause, "fn from"].map(|part| output.matches(part).count());
+            assert_eq!(counts, [1, 1, 2], "{output}");
+        }
+    }
+}

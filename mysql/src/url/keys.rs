@@ -1,5 +1,7 @@
 //! The names of options: ours, and those that other drivers and frameworks write.
 
+use std::{collections::HashMap, sync::LazyLock};
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Key {
     Host,
@@ -36,7 +38,7 @@ pub(super) enum Key {
     MustBeOn(&'static str),
 }
 
-/// The first name of each key is the one that errors use.
+/// The first name of each key is the one that errors use. Of two that differ in spelling alone, the later is found.
 const NAMES: &[(Key, &[&str])] = &[
     (Key::Host, &["host"]),
     (Key::Port, &["port"]),
@@ -107,14 +109,19 @@ const NAMES: &[(Key, &[&str])] = &[
 
 impl Key {
     pub fn named(name: &str) -> Option<Key> {
-        let find = |is_same: &dyn Fn(&str) -> bool| {
-            NAMES.iter().find(|(_, names)| names.iter().any(|known| is_same(known))).map(|(key, _)| *key)
-        };
+        static BY_PLAIN_NAME: LazyLock<HashMap<String, Key>> = LazyLock::new(|| {
+            NAMES.iter().flat_map(|(key, names)| names.iter().map(|name| (plain(name), *key))).collect()
+        });
         // Prisma's name for the CA. With a dash or an underscore it is a client's certificate.
-        let prisma = (name == "sslcert").then_some(Key::SslCa);
-        // The spelling alone tells `connect_timeout` in seconds from `connectTimeout` in milliseconds.
-        let exact = find(&|known| known.eq_ignore_ascii_case(&name.replace('-', "_")));
-        prisma.or(exact).or_else(|| find(&|known| plain(known) == plain(name)))
+        if name == "sslcert" {
+            return Some(Key::SslCa);
+        }
+        // Only the spelling tells `connect_timeout` in seconds from `connectTimeout` in milliseconds.
+        Some(match (*BY_PLAIN_NAME.get(&plain(name))?, name.contains(['_', '-'])) {
+            (Key::ConnectMillis, true) => Key::ConnectSeconds,
+            (Key::QueryMillis, true) => Key::QuerySeconds,
+            (key, _) => key,
+        })
     }
 
     pub fn name(self) -> &'static str {
