@@ -111,21 +111,21 @@ fn a_server_with_old_habits() {
     let builder = TestDb::builder().binlog().arg("--binlog-format=STATEMENT").tls_v1();
     let server = builder.arg("--loose-query-cache-type=1").arg("--loose-query-cache-size=4M").start();
     server.admin().query_drop(table_sql(2)).unwrap();
-    let conn = patient(&server.url()).build().unwrap().acquire().unwrap();
+    let pool = patient(&server.url()).max_size(1).build().unwrap();
 
-    // Like PDO, this client wants the old endings. Each side caches a reply that the other then asks for.
-    let options = mysql::OptsBuilder::from_opts(mysql::Opts::from_url(&server.url()).unwrap());
-    let mut other = mysql::Conn::new(
-        options
-            .init(vec!["SET NAMES utf8mb4"])
-            .additional_capabilities(mysql::consts::CapabilityFlags::CLIENT_LONG_FLAG),
-    )
-    .unwrap();
-    assert_eq!(other.query::<u8, _>("SELECT id FROM t").unwrap(), [1, 2]);
-    assert_eq!(conn.query::<u8>("SELECT id FROM t").unwrap(), [1, 2]);
-    assert_eq!(conn.query::<u8>("SELECT n FROM t").unwrap(), [10, 20]);
-    assert_eq!(other.query::<u8, _>("SELECT n FROM t").unwrap(), [10, 20]);
+    // Like PDO, the `mysql` crate wants the old endings. Each side asks for a reply that the other may have cached.
+    let mut other = server.admin();
+    other.query_drop("SET NAMES utf8mb4").unwrap();
+    for round in ["new", "reset"] {
+        let conn = pool.acquire().unwrap();
+        let [theirs, ours] = ["theirs", "ours"].map(|owner| format!("SELECT id AS {owner}_{round} FROM t"));
+        assert_eq!(other.query::<u8, _>(&theirs).unwrap(), [1, 2]);
+        assert_eq!([&theirs, &ours].map(|sql| conn.query::<u8>(sql).unwrap()), [[1, 2]; 2]);
+        assert_eq!(other.query::<u8, _>(&ours).unwrap(), [1, 2]);
+        conn.query_drop("SET @dirty = 1").unwrap();
+    }
 
+    let conn = pool.acquire().unwrap();
     conn.exec_batch("INSERT INTO t (n) VALUES (?)", [[0]; 5]).unwrap();
     assert_eq!(conn.query::<Row>("SELECT * FROM t").unwrap().len(), 7);
 

@@ -29,6 +29,7 @@ use crate::{
 const TRACKERS: &str = "session_track_state_change=ON, session_track_schema=ON, \
     session_track_transaction_info=CHARACTERISTICS, \
     session_track_system_variables='session_track_state_change,session_track_system_variables'";
+const NO_QUERY_CACHE: &str = "SET query_cache_type=OFF";
 const PIPELINING_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a failure to pipeline stands. It may have been a pause of the server, or a proxy that has since gone.
 const PIPELINING_RETRY: Duration = Duration::from_secs(60);
@@ -177,7 +178,7 @@ impl MysqlManager {
         let [rollback, locks, global, own, threads] = ask(&mut session.wire, questions).await?;
         session.abilities.set(Abilities::NO_CHAIN, rollback.is_ok());
         session.abilities.set(Abilities::RELEASES_LOCKS, locks.is_ok());
-        let (Ok(global), Ok(own)) = (global.map(reset::variables), own.map(reset::variables)) else {
+        let (Ok(global), Ok(mut own)) = (global.map(reset::variables), own.map(reset::variables)) else {
             session.restore = None;
             return Ok(());
         };
@@ -185,6 +186,13 @@ impl MysqlManager {
         let is_galera = global.get("wsrep_on").is_some_and(|value| value == "ON");
         session.abilities.set(Abilities::ALWAYS_BEGINS, session.origin.identity.is_some() && !is_galera);
         self.spare.note_room(&own, threads.map(reset::variables).unwrap_or_default(), self.max_size());
+        // MySQL 5.7's query cache hands one client's reply to another that expects other endings, as PDO does.
+        let query_cache = own.get_mut("query_cache_type").filter(|mode| *mode != "OFF" && !session.wire.is_mariadb);
+        if let Some(mode) = query_cache {
+            session.wire.query(NO_QUERY_CACHE).await?;
+            session.restore.iter_mut().for_each(|restore| restore.statements.push(NO_QUERY_CACHE.into()));
+            *mode = "OFF".into();
+        }
         if let Some(restore) = &mut session.restore {
             restore.login = Some(reset::own_settings(&global, own));
         }

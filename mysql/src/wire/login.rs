@@ -59,14 +59,8 @@ pub(crate) async fn log_in(mut login: Login<'_>) -> Result<Connection> {
         _ => true,
     });
 
-    let version = greeting.server_version_str();
-    let is_mariadb = version.contains("MariaDB");
+    let is_mariadb = greeting.server_version_str().contains("MariaDB");
     let mut capabilities = greeting.capabilities() & WANTED;
-    // MySQL 5.7's query cache hands one client's reply to another that expects other endings. This bit is part of its
-    // key and means nothing else any more, so clearing it keeps our replies apart from those of PDO.
-    if version.starts_with("5.") && !is_mariadb {
-        capabilities.remove(Flags::CLIENT_LONG_FLAG);
-    }
     capabilities.set(Flags::CLIENT_CONNECT_WITH_DB, login.database.is_some());
     let has_new_endings = capabilities.contains(Flags::CLIENT_DEPRECATE_EOF);
     // MariaDB clears this bit to announce its own capabilities; for others those bytes are reserved.
