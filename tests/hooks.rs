@@ -12,7 +12,7 @@ use std::{
     fmt::Debug,
     io::{BufRead, BufReader, Write},
     net::TcpListener,
-    sync::{Arc, Barrier, Mutex},
+    sync::{Arc, Barrier, LazyLock, Mutex, OnceLock},
     thread,
     time::Duration,
 };
@@ -182,4 +182,27 @@ fn rayon_keeps_working() {
     let slowly = |_: &u64| thread::sleep(Duration::from_millis(5));
     let sum = |last| (0..=last).into_par_iter().inspect(slowly).sum::<u64>();
     assert_eq!(hooked(|| co::map(1..=6, sum)).unwrap(), [1, 3, 6, 10, 15, 21]);
+}
+
+#[test]
+fn first_requests_share_a_lazy_pool_and_a_mutex_that_is_held_across_a_query() {
+    use may_swoole::{http::Server, pool};
+    static URL: OnceLock<String> = OnceLock::new();
+    static POOL: LazyLock<pool::Pool> = LazyLock::new(|| pool::Pool::builder(URL.wait()).build().unwrap());
+    static COUNT: Mutex<u32> = Mutex::new(0);
+
+    #[may_swoole::with_conn(pool = POOL)]
+    fn count(conn: &pool::Conn) -> pool::Result<u32> {
+        let mut count = COUNT.lock().unwrap();
+        *count = conn.exec_first("SELECT ? + 1 + SLEEP(0.05)", (*count,))?.unwrap();
+        Ok(*count)
+    }
+
+    let db = TestDb::start();
+    URL.set(db.url()).unwrap();
+    let server = Server::new("127.0.0.1:0").worker_num(1).on_request(|_, response| Ok(response.json(&count()?)?));
+    let client = server.test_client().unwrap();
+    let mut counts = co::try_run(|| co::map(0..3, |_| client.get("/").send().unwrap().json::<u32>().unwrap())).unwrap();
+    counts.sort_unstable();
+    assert_eq!(counts, [1, 2, 3]);
 }

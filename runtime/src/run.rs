@@ -23,6 +23,8 @@ pub fn run<T>(f: impl FnOnce() -> T) -> Result<T> {
         return Err(Error::misuse("co::run cannot be called inside co::run, a coroutine or an async task; use co::go"));
     }
     let site = Location::caller();
+    // Now, while a failure can be returned: later the process may be out of descriptors.
+    event_loop::try_background()?;
     let (runtime, remote) = event_loop::new(false)?;
     monitor::start();
     let mut value = None;

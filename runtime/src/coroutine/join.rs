@@ -103,10 +103,13 @@ impl<T: 'static, E: From<Error> + 'static> JoinHandle<Result<T, E>> {
     }
 }
 
-impl<T: Outcome + 'static> JoinHandle<T> {
+impl<T: 'static> JoinHandle<T> {
     /// Lets the coroutine run on its own. If it returns an `Err`, that is logged. Returns its id.
     #[inline]
-    pub fn detach(self) -> Id {
+    pub fn detach(self) -> Id
+    where
+        T: Outcome,
+    {
         let Self { id, site, progress, .. } = self;
         let heir = move |outcome: Result<Value>| {
             // A panic has been printed already, and a cancel was asked for.

@@ -228,9 +228,12 @@ impl<T, E: From<Error>> ScopedJoinHandle<'_, Result<T, E>> {
     }
 }
 
-impl<T: Outcome> ScopedJoinHandle<'_, T> {
+impl<T> ScopedJoinHandle<'_, T> {
     /// As [`JoinHandle::detach`]. The scope still waits for the coroutine.
-    pub fn detach(self) -> Id {
+    pub fn detach(self) -> Id
+    where
+        T: Outcome,
+    {
         let before = mem::replace(&mut *self.slot.lock(), Slot::Detached(join::report));
         if let Slot::Filled(value) = before {
             join::report(&value, self.handle.id, self.handle.site);

@@ -15,7 +15,9 @@ pub(crate) enum Activity {
     /// It has a core, or waits for one.
     Running,
     /// In a wait that only another thread can end, as for a lock, a join or a std channel.
-    Parked,
+    Parked {
+        is_std_lock: bool,
+    },
     /// In such a wait with a timeout, or one that a signal handler or another process may end.
     ParkedLoosely,
     Sleeping,
@@ -50,7 +52,7 @@ pub(crate) fn sleepers(workers: &FxHashSet<Pid>) -> Option<Sleepers> {
         let status = read(thread, "status")?;
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         match activity(thread)? {
-            Activity::Parked => {}
+            Activity::Parked { .. } => {}
             // `may`'s workers poll every 10 ms, even with nothing to do.
             Activity::Polling { epoll: Some(epoll) } if field("Name:")? == MAY_THREADS && !has_sockets(epoll)? => {
                 continue;
@@ -74,7 +76,9 @@ pub(crate) fn activity(thread: Pid) -> Option<Activity> {
     let arguments = Vec::from_iter(words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()));
     let &[first, operation, value, timeout, ..] = arguments.as_slice() else { return Some(Activity::Other) };
     Some(match number {
-        libc::SYS_futex if timeout == 0 && is_between_threads(operation as i32, value) => Activity::Parked,
+        libc::SYS_futex if timeout == 0 && is_between_threads(operation as i32, value) => Activity::Parked {
+            is_std_lock: operation as i32 == FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG && value as u32 != u32::MAX,
+        },
         libc::SYS_futex => Activity::ParkedLoosely,
         libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Activity::Sleeping,
         libc::SYS_read

@@ -41,20 +41,24 @@ impl Watch {
 
 /// What blocks, and what to do about it.
 fn describe(activity: Option<Activity>) -> String {
-    const HOOK: &str = "turn on co::Hooks for it, or move the call into co::blocking";
     match activity {
         Some(Activity::Running) => "it computes or loops without a wait; move heavy work into co::blocking".into(),
         Some(Activity::Sleeping) => "it sleeps; use co::sleep, or turn on co::Hooks::SLEEP".into(),
-        Some(Activity::Parked | Activity::ParkedLoosely) => {
+        Some(Activity::Parked { is_std_lock: true }) => {
+            "it waits for a std::sync lock where it cannot be suspended: in a Drop during a panic, in async code, in rayon, \
+             or in a build without hooks; use co::defer for the clean-up, or co::blocking for the call"
+                .into()
+        }
+        Some(Activity::Parked { .. } | Activity::ParkedLoosely) => {
             "it waits for a parking_lot lock, a std channel or another thread; \
              use co::Lock or co::Channel, or move the wait into co::blocking"
                 .into()
         }
         Some(Activity::Io(fd)) => match fs::read_link(format!("/proc/self/fd/{fd}")).unwrap_or_default().display() {
-            target if target.to_string().starts_with("socket:") => format!("it waits for a socket; {HOOK}"),
+            target if target.to_string().starts_with("socket:") => "it waits for a socket; turn on co::Hooks, or move the call into co::blocking".into(),
             target => format!("it waits for the file {target}; move the call into co::blocking"),
         },
-        Some(Activity::Polling { .. }) => format!("it waits for a socket or a pipe; {HOOK}"),
+        Some(Activity::Polling { .. }) => "it waits for sockets or pipes; move the call into co::blocking, or for sockets turn on co::Hooks".into(),
         Some(Activity::WaitingForProcess) => "it waits for another program; move the call into co::blocking".into(),
         Some(Activity::Other) | None => "move blocking calls and heavy work into co::blocking".into(),
     }

@@ -6,12 +6,13 @@ use super::{
     worker::Worker,
 };
 use crate::{Error, ErrorKind, Result, config, hook_flags, sys};
+use parking_lot::Mutex;
 use rustix::{
     process::getpid,
     thread::{sched_getaffinity, sched_setaffinity},
 };
 use std::{
-    sync::{Arc, LazyLock, Once},
+    sync::{Arc, Once, OnceLock},
     thread,
     time::Duration,
 };
@@ -66,25 +67,40 @@ pub(crate) fn serve<T>(runtime: &Runtime, remote: Arc<Remote>, main: impl AsyncF
     })
 }
 
-/// The worker that serves callers who have none. It starts at first use and never ends.
+/// The worker that serves callers who have none. It starts with the first `run` or at its first use, and never ends.
+pub(crate) fn try_background() -> Result<&'static Remote> {
+    static BACKGROUND: OnceLock<Arc<Remote>> = OnceLock::new();
+    static STARTING: Mutex<()> = Mutex::new(());
+    if let Some(remote) = BACKGROUND.get() {
+        return Ok(remote);
+    }
+    let (_paused, _alone) = (hook_flags::pause(), STARTING.lock());
+    let remote = BACKGROUND.get().cloned().map_or_else(start_background, Ok)?;
+    Ok(BACKGROUND.get_or_init(|| remote))
+}
+
+/// For callers that cannot fail. It panics only if the process cannot start a thread or open a descriptor at first use.
 pub(crate) fn background() -> &'static Remote {
-    static BACKGROUND: LazyLock<Arc<Remote>> = LazyLock::new(|| {
-        let (runtime, remote) = new(true).expect("the background worker needs an event loop");
-        let served = remote.clone();
-        let main = move || {
-            unpin_thread();
-            serve(&runtime, served, async |_| {
-                // tokio makes a system call for each timer that is the earliest. This one nearly always is.
-                loop {
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                }
-            })
-        };
-        thread::Builder::new().name("co-background".into()).spawn(main).expect("the background worker needs a thread");
-        remote
-    });
-    let _paused = hook_flags::pause();
-    &BACKGROUND
+    try_background().expect("the background worker starts")
+}
+
+fn start_background() -> Result<Arc<Remote>> {
+    let (runtime, remote) = new(true)?;
+    let served = remote.clone();
+    let main = move || {
+        unpin_thread();
+        serve(&runtime, served, async |_| {
+            // tokio makes a system call for each timer that is the earliest. This one nearly always is.
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        })
+    };
+    if let Err(error) = thread::Builder::new().name("co-background".into()).spawn(main) {
+        WORKERS.write().retain(|other| other.id != remote.id);
+        return Err(Error::new(ErrorKind::Limit, format_args!("cannot start a thread: {error}")));
+    }
+    Ok(remote)
 }
 
 /// Gives this thread the main thread's CPUs. One that a `may` worker starts inherits that worker's single core.

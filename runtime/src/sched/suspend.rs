@@ -194,7 +194,8 @@ fn suspend_until(wait: Wait, timeout: Timeout, is_ready: IsReady<'_>) -> Result<
 
     let expiry = Expiry::new(timeout, fiber.limit.get());
     if let Some(at) = expiry.at {
-        worker.set_alarm(&fiber, at);
+        // A loop that ignores its timeouts must not stay ahead of every other deadline.
+        worker.set_alarm(&fiber, if fiber.limit.get().hit { Instant::now() } else { at });
     }
     scopeguard::defer!(fiber.alarm.turn_off());
     let dependent = i64::from(expiry.at.is_none() && matches!(wait, Wait::Peer(_)));

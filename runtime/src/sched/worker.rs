@@ -217,11 +217,9 @@ impl Worker {
         self.publish_switch(outer_slot);
         self.running.replace(outer);
         if had_spans || spans::are_in_use() {
-            // The span that an ended coroutine inherited is dropped, and so can close.
-            if fiber.id().is_some() {
-                fiber.spans.save()
-            } else {
-                Spans::default().save()
+            fiber.spans.save();
+            if fiber.id().is_none() {
+                fiber.spans.clear();
             }
             outer_spans.restore();
         }

@@ -86,16 +86,18 @@ fn the_fallible_forms_give_one_result() {
 fn blocking_calls_share_the_processs_threads_and_never_start_after_a_timeout() {
     static STARTED: AtomicUsize = AtomicUsize::new(0);
     let output = in_own_process(|| {
-        let gate = Channel::<()>::new(1);
+        let (gate, all_started) = (Channel::<()>::new(1), Channel::<()>::new(1));
         let call = || {
-            let gate = gate.clone();
-            co::blocking(move || (STARTED.fetch_add(1, SeqCst), gate.pop()).0)
+            let (gate, all_started) = (gate.clone(), all_started.clone());
+            // A call from inside another finds no thread free.
+            co::blocking(move || (STARTED.fetch_add(1, SeqCst), all_started.pop(), co::blocking(move || gate.pop())).0)
         };
         std::thread::scope(|threads| {
             for _ in 0..2 {
                 threads.spawn(|| run(|| co::parallel(256, || drop(call()))));
             }
             until(|| STARTED.load(SeqCst) == 512);
+            all_started.close();
             run(|| co::parallel(8000, || assert_eq!(kind(co::timeout(ms(10), call)), ErrorKind::TimedOut))).unwrap();
             assert!(std::fs::read_dir("/proc/self/task").unwrap().count() < 600);
             gate.close();

@@ -56,7 +56,7 @@ fn a_cancel_is_an_io_error_and_unwinding_starts_outside_libc() {
 #[test]
 fn a_sleep_ends_early_once_and_the_next_wait_fails() {
     let sleep_twice = || {
-        thread::sleep(LONG);
+        thread::sleep(std::time::Duration::MAX);
         let started = Instant::now();
         thread::sleep(ms(5));
         assert!(started.elapsed() >= ms(5));
@@ -70,6 +70,37 @@ fn a_sleep_ends_early_once_and_the_next_wait_fails() {
         assert_eq!(kind(co::timeout(ms(1), sleep_twice)), ErrorKind::TimedOut);
     });
     assert!(started.elapsed() < LONG);
+}
+
+#[test]
+fn a_loop_that_ignores_errors_lets_others_run() {
+    for unwinds in [false, true] {
+        let (listener, is_over) = (listener(), AtomicBool::new(false));
+        let accept = || while listener.accept().is_err() && !is_over.load(SeqCst) {};
+        hooked(|| {
+            co::scope(|scope| {
+                let looping = scope.go(|| co::timeout(if unwinds { LONG } else { ms(1) }, accept)).unwrap();
+                assert!(!unwinds || co::cancel_unwind(looping.id()));
+                co::sleep(ms(20)).unwrap();
+                is_over.store(true, SeqCst);
+            })
+            .unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_lookup_and_a_blocking_call_survive_a_lack_of_descriptors() {
+    let output = in_own_process(|| {
+        let limit = rustix::process::Rlimit { current: Some(64), maximum: Some(64) };
+        rustix::process::setrlimit(rustix::process::Resource::Nofile, limit).unwrap();
+        hooked(|| {
+            let _all = Vec::from_iter(std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()));
+            assert!(std::net::ToSocketAddrs::to_socket_addrs("localhost:1").is_err());
+            assert_eq!(co::blocking(|| 1), Ok(1));
+        });
+    });
+    output.succeeded();
 }
 
 #[test]

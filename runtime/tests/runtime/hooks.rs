@@ -154,6 +154,9 @@ fn datagrams_keep_their_bounds_and_senders() {
     };
     assert_eq!(both_ways(pair, receive, send), [(2, true), (0, true), (4, true)]);
 
+    let shut = |(a, _): &(UnixDatagram, _)| a.shutdown(Shutdown::Both).unwrap();
+    assert_eq!(both_ways(|| UnixDatagram::pair().unwrap(), |(a, _)| outcome(a.recv(&mut [0])), shut), Ok(0));
+
     let flood = |(a, _): &(UnixDatagram, _)| (0..2000).map(|_| a.send(&[0; 1000]).unwrap()).sum::<usize>();
     let drain = |(_, b): &(_, UnixDatagram)| (0..2000).for_each(|_| assert_eq!(b.recv(&mut [0; 2000]).unwrap(), 1000));
     assert_eq!(both_ways(|| UnixDatagram::pair().unwrap(), flood, drain), 2_000_000);

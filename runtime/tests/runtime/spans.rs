@@ -3,7 +3,11 @@
 use crate::support::*;
 use may_swoole_runtime::{self as co, host};
 use tracing::{Span, info_span};
-use tracing_subscriber::{Registry, registry::LookupSpan};
+use tracing_subscriber::{
+    Registry,
+    layer::{Identity, SubscriberExt},
+    registry::LookupSpan,
+};
 
 /// The names of the current span and of its parents, outermost first.
 fn path() -> String {
@@ -16,7 +20,7 @@ fn path() -> String {
 
 fn traced(f: impl FnOnce()) {
     in_own_process(|| {
-        tracing::subscriber::set_global_default(Registry::default()).unwrap();
+        tracing::subscriber::set_global_default(Registry::default().with(Identity::new())).unwrap();
         f();
     })
     .succeeded();
@@ -41,6 +45,22 @@ fn a_child_starts_in_its_parents_span_and_a_root_in_none() {
             assert_eq!(go(path).join().unwrap(), "program");
         });
         assert_eq!(path(), "program");
+    });
+}
+
+#[test]
+fn a_child_keeps_its_parents_span_open_until_it_ends() {
+    traced(|| {
+        run(|| {
+            let (child, span) = info_span!("parent")
+                .in_scope(|| (go(|| [0; 2].map(|_| (co::sleep(ms(1)), path()).1)), Span::current().id()));
+            assert_eq!(child.join().unwrap(), ["parent"; 2]);
+            assert!(tracing::dispatcher::get_default(|subscriber| subscriber
+                .downcast_ref::<Registry>()
+                .unwrap()
+                .span(span.as_ref().unwrap())
+                .is_none()));
+        });
     });
 }
 

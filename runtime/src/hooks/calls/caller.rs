@@ -15,7 +15,7 @@ use std::{
     rc::Rc,
     task::Poll,
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 /// A coroutine that may be suspended where it is. While this exists, further calls of libc are libc's own.
@@ -80,6 +80,10 @@ impl Caller {
         value
     }
 
+    pub(super) fn let_others_run(&self) {
+        let _ = self.shielded(|| crate::sleep(Duration::ZERO));
+    }
+
     /// Leaves a cancel for the next wait, when this call cannot report `error`.
     pub(super) fn postpone(&self, error: Errno) {
         if error == Errno::CANCELED {
@@ -93,6 +97,10 @@ impl Caller {
 
     /// Suspends until one of `fds` may be ready, or `deadline` has passed.
     pub(super) fn wait(&self, fds: &[(BorrowedFd<'_>, EventFlags)], deadline: Option<Instant>) -> Result<Woken, Errno> {
+        if self.fiber.interrupt.get().is_some() {
+            // The wait will fail at once, perhaps in a loop that ignores errors.
+            self.let_others_run();
+        }
         let (poller, slot) = (&self.worker.poller, self.fiber.record.slot);
         scopeguard::defer! {
             if let Some(poller) = &mut *poller.borrow_mut() {

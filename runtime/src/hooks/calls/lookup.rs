@@ -1,10 +1,10 @@
-//! Looking up a name, on a thread of `blocking`.
+//! Looking up a name, on one of the threads of the worker's event loop.
 
 use super::{
     caller::{self, Caller},
     real::{self, checked, returned},
 };
-use crate::Hooks;
+use crate::{Hooks, blocking::on_own_threads};
 use libc::{EAI_SYSTEM, addrinfo, c_char, c_int};
 use rustix::io::Errno;
 use std::{
@@ -63,7 +63,7 @@ unsafe extern "C" fn getaddrinfo(
     };
     let copy = |text: *const c_char| (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_owned());
     let question = Question { host: copy(host), service: copy(service), hints: unsafe { hints.as_ref() }.copied() };
-    let mut answer = crate::blocking(move || question.ask()).unwrap_or_else(|error| Answer {
+    let mut answer = on_own_threads(move || question.ask()).unwrap_or_else(|error| Answer {
         code: EAI_SYSTEM,
         errno: Err(caller::errno(&error)),
         list: ptr::null_mut(),

@@ -3,6 +3,7 @@
 use super::{
     caller::{self, Caller, Woken},
     real::{self, checked, returned},
+    sleep::has_slept,
     socket::{self, SOCKETS},
 };
 use libc::{c_int, nfds_t, pollfd};
@@ -17,7 +18,9 @@ use std::{
 unsafe extern "C" fn poll(fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
     // SAFETY: the list is the caller's.
     let call = |millis| unsafe { real::poll(fds, count, millis) };
-    if millis == 0 || count == 0 || !caller::has_any(SOCKETS) {
+    if count == 0 && millis > 0 && has_slept(|| Some(Duration::from_millis(millis.cast_unsigned().into()))) {
+        return 0;
+    } else if millis == 0 || count == 0 || !caller::has_any(SOCKETS) {
         return call(millis);
     }
     let ready = call(0);

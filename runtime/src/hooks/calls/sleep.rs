@@ -4,7 +4,7 @@ use super::{
     caller::{self, Caller},
     real,
 };
-use crate::Hooks;
+use crate::{Hooks, sched::deadlines};
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, TIMER_ABSTIME, c_int, c_uint, clockid_t, timespec, useconds_t};
 use rustix::time::{ClockId, clock_gettime};
 use std::time::Duration;
@@ -25,13 +25,14 @@ pub(super) fn now(clock: ClockId) -> Duration {
 ///
 /// A sleep cannot fail. So a cancel or a `timeout` block ends the one that is under way, and then meets the next wait
 /// that can fail. Later sleeps take their full time, or a loop around one would never give up the worker.
-fn has_slept(duration: impl FnOnce() -> Option<Duration>) -> bool {
+pub(super) fn has_slept(duration: impl FnOnce() -> Option<Duration>) -> bool {
     if caller::has_any(Hooks::SLEEP)
         && let Some(duration) = duration()
         && let Some(caller) = Caller::get()
     {
         if caller.fiber.interrupt.get().is_some() || caller.fiber.limit.get().hit {
-            let _ = caller.shielded(|| crate::sleep(duration));
+            // `std` makes several calls of a sleep that is as good as endless.
+            let _ = caller.shielded(|| crate::sleep(deadlines::after(duration).map_or(Duration::ZERO, |_| duration)));
         } else if let Err(error) = crate::sleep(duration) {
             caller.postpone(caller::errno(&error));
         }

@@ -4,13 +4,16 @@ use super::caller::{self, Caller, Woken};
 use crate::{Hooks, sched::deadlines};
 use libc::c_int;
 use rustix::{
-    event::epoll::EventFlags,
+    event::{PollFd, PollFlags, Timespec, epoll::EventFlags, poll},
     fs::{OFlags, fcntl_getfl},
     io::Errno,
     net::{AddressFamily, SocketType, sockopt},
 };
 use socket2::SockRef;
-use std::{os::fd::BorrowedFd, time::Instant};
+use std::{
+    os::fd::BorrowedFd,
+    time::{Duration, Instant},
+};
 
 pub(super) const SOCKETS: Hooks = Hooks::TCP.union(Hooks::UDP).union(Hooks::UNIX);
 
@@ -27,8 +30,9 @@ pub(super) struct Socket {
     pub(super) is_stream: bool,
     pub(super) flags: OFlags,
     interest: EventFlags,
-    /// When the socket's own timeout ends the call.
-    pub(super) deadline: Option<Instant>,
+    timeout: Option<Duration>,
+    /// When that timeout ends the call.
+    deadline: Option<Instant>,
 }
 
 /// The descriptor, if the caller may have hooked it. The standard streams never are, so that printing is no wait.
@@ -60,8 +64,8 @@ impl Socket {
             Direction::In => (EventFlags::IN, SockRef::from(&fd).read_timeout()),
             Direction::Out => (EventFlags::OUT, SockRef::from(&fd).write_timeout()),
         };
-        let deadline = timeout.ok()?.and_then(deadlines::after);
-        Some(Self { caller, fd, is_stream, flags, interest, deadline })
+        let timeout = timeout.ok()?;
+        Some(Self { caller, fd, is_stream, flags, interest, timeout, deadline: timeout.and_then(deadlines::after) })
     }
 
     /// Suspends until the socket may be ready, or its timeout has passed.
@@ -69,9 +73,22 @@ impl Socket {
         self.caller.wait(&[(self.fd, self.interest)], self.deadline)
     }
 
+    /// A Unix socket starts its timeout anew with each part that it sends. TCP has one for the whole call.
+    pub(super) fn note_written(&mut self) {
+        if self.timeout.is_some() && sockopt::socket_domain(self.fd) == Ok(AddressFamily::UNIX) {
+            self.deadline = self.timeout.and_then(deadlines::after);
+        }
+    }
+
+    /// After a `shutdown`, a datagram socket gives its end only to a call that may block.
+    pub(super) fn is_shut_for_reading(&self) -> bool {
+        let mut list = [PollFd::new(&self.fd, PollFlags::RDHUP)];
+        poll(&mut list, Some(&Timespec::default())).is_ok() && list[0].revents().contains(PollFlags::RDHUP)
+    }
+
     /// Suspends for a moment, for a condition that no event announces.
     pub(super) fn pause(&self) -> Result<Woken, Errno> {
-        let end = Instant::now() + std::time::Duration::from_millis(2);
+        let end = Instant::now() + Duration::from_millis(2);
         self.caller.wait(&[], Some(end))?;
         Ok(if self.deadline.is_some_and(|deadline| deadline <= end) { Woken::Late } else { Woken::Ready })
     }

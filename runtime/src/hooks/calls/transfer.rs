@@ -16,7 +16,6 @@ use std::{
     mem,
     os::fd::{AsRawFd, BorrowedFd},
     slice,
-    time::Duration,
 };
 
 /// After this many calls without a wait, the caller lets others run and looks at its cancel and time limit.
@@ -78,7 +77,7 @@ impl Transfer<'_> {
         if CALLS.replace(CALLS.get() % CALLS_PER_TURN + 1) == CALLS_PER_TURN
             && let Some(socket) = Socket::get(self.fd, self.direction)
         {
-            let _ = socket.caller.shielded(|| crate::sleep(Duration::ZERO));
+            socket.caller.let_others_run();
             check_interrupt()
                 .inspect_err(|_| socket.caller.count_abandoned())
                 .map_err(|error| caller::errno(&error))?;
@@ -91,7 +90,7 @@ impl Transfer<'_> {
         if self.done > 0 && sockopt::socket_type(self.fd) != Ok(SocketType::STREAM) {
             return Ok(());
         }
-        let Some(socket) = Socket::get(self.fd, self.direction) else { return unsafe { self.step(0) }.map(drop) };
+        let Some(mut socket) = Socket::get(self.fd, self.direction) else { return unsafe { self.step(0) }.map(drop) };
         while matches!(step, Ok(false) | Err(Errno::AGAIN)) {
             // Data that was only peeked at keeps the socket ready.
             let woken = if self.done > 0 && self.flags & MSG_PEEK != 0 { socket.pause() } else { socket.wait() };
@@ -102,8 +101,12 @@ impl Transfer<'_> {
             })?;
             CALLS.set(0);
             step = unsafe { self.step(MSG_DONTWAIT) };
-            if woken == Woken::Late || !socket.is_stream && step.is_ok() {
+            if !socket.is_stream && (step.is_ok() || self.direction == Direction::In && socket.is_shut_for_reading()) {
+                return step.map(drop).or_else(|error| if error == Errno::AGAIN { Ok(()) } else { Err(error) });
+            } else if woken == Woken::Late {
                 break;
+            } else if step.is_ok() && self.direction == Direction::Out {
+                socket.note_written();
             }
         }
         step.map(drop)
