@@ -3,7 +3,6 @@
 use may_swoole::{
     co::{self, Hooks},
     pool::generic::{Pool, Settings},
-    redis,
 };
 use may_swoole_testdb::TestDb;
 use mysql::prelude::Queryable;
@@ -200,7 +199,7 @@ fn first_requests_share_a_lazy_pool_and_a_mutex_that_is_held_across_a_query() {
 
     let db = TestDb::start();
     URL.set(db.url()).unwrap();
-    let server = Server::new("127.0.0.1:0").worker_num(1).on_request(|_, response| Ok(response.json(&count()?)?));
+    let server = Server::new("127.0.0.1:0").workers(1).on_request(|_, response| Ok(response.json(&count()?)?));
     let client = server.test_client().unwrap();
     let mut counts = co::try_run(|| co::map(0..3, |_| client.get("/").send().unwrap().json::<u32>().unwrap())).unwrap();
     counts.sort_unstable();
