@@ -108,6 +108,8 @@ fn run(
         failure = run_on_start(start, server).err();
         match failure {
             None => _ = (open_jobs.send(true), report_start.send(())),
+            // At a reload, clients that came here meanwhile must not suffer for it.
+            Some(_) if child::get().is_some() => server.advance(Phase::Retiring),
             Some(_) => server.shutdown(),
         }
         _ = co::wait(accepting)?;
