@@ -37,6 +37,12 @@ pub mod guide {
     #[cfg(feature = "http")]
     #[doc = include_str!("../docs/routing.md")]
     pub mod routing {}
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/server.md")]
+    pub mod server {}
+    #[cfg(feature = "server")]
+    #[doc = include_str!("../docs/tcp.md")]
+    pub mod tcp {}
     #[cfg(feature = "websocket")]
     #[doc = include_str!("../docs/websocket.md")]
     pub mod websocket {}
