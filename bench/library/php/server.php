@@ -1,6 +1,7 @@
 <?php
 // Swoole's side of the HTTP workloads: answers an upload with its length, and echoes WebSocket messages.
-// LISTEN_ADDRESS=HOST:PORT php server.php
+// For a workload named tcp-*, it echoes packets that are framed by length.
+// LISTEN_ADDRESS=HOST:PORT php server.php WORKLOAD
 declare(strict_types=1);
 
 use Swoole\Http\Request;
@@ -9,6 +10,20 @@ use Swoole\WebSocket\Frame;
 use Swoole\WebSocket\Server;
 
 [$host, $port] = explode(':', getenv('LISTEN_ADDRESS'));
+if (str_starts_with($argv[1], 'tcp-')) {
+    $server = new Swoole\Server($host, (int) $port, SWOOLE_BASE);
+    $server->set([
+        'worker_num' => 1,
+        'open_tcp_nodelay' => true,
+        'open_length_check' => true,
+        'package_length_type' => 'N',
+        'package_length_offset' => 0,
+        'package_body_offset' => 4,
+    ]);
+    $server->on('receive', fn (Swoole\Server $server, int $id, int $reactor, string $packet) => $server->send($id, $packet));
+    $server->start();
+    exit;
+}
 // With one worker, this mode is a single process.
 $server = new Server($host, (int) $port, SWOOLE_BASE);
 $server->set([

@@ -50,6 +50,7 @@ impl Stage {
     pub fn run(&self, workload: &Workload, contender: &Contender) -> Result<Sample> {
         let mut command = match contender.program {
             Program::Php => php("calls.php"),
+            Program::PhpScript(script) => php(script),
             Program::PhpServer(_) => php("server.php"),
             Program::Rust(_) | Program::RustServer(..) => {
                 let mut command = Command::new(env::current_exe()?);
@@ -65,7 +66,7 @@ impl Stage {
             database.prepare(&mut command, |admin| set_up(admin, workload.size))?;
         }
         let (timed, process) = match contender.program {
-            Program::Rust(_) | Program::Php => read_timing(command)?,
+            Program::Rust(_) | Program::Php | Program::PhpScript(_) => read_timing(command)?,
             Program::RustServer(_, client) | Program::PhpServer(client) => load_server(command, *workload, client)?,
         };
         let checksum = timed.checksum + database.map_or(Ok(0), |(database, _)| database.amount_written())?;

@@ -70,6 +70,8 @@ pub enum Program {
     Rust(fn(Workload) -> Result<Timed>),
     /// The entry of `php/calls.php` that is named after the workload.
     Php,
+    /// Another script in `php/`, which is called and answers as `calls.php` does.
+    PhpScript(&'static str),
     /// A server, and the client that the parent process runs against it.
     RustServer(fn(Workload, SocketAddr) -> Result<()>, Client),
     /// `php/server.php`, likewise.
@@ -92,7 +94,7 @@ impl Contender {
     }
 
     pub fn needs_php(&self) -> bool {
-        matches!(self.program, Program::Php | Program::PhpServer(_))
+        matches!(self.program, Program::Php | Program::PhpScript(_) | Program::PhpServer(_))
     }
 }
 

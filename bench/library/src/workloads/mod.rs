@@ -7,6 +7,7 @@ mod http;
 mod results;
 mod routes;
 mod runtime;
+mod server;
 mod stall;
 mod statements;
 
@@ -23,6 +24,7 @@ pub fn all() -> impl Iterator<Item = Workload> {
         stall::ALL,
         http::ALL,
         routes::ALL,
+        server::ALL,
     ]
     .into_iter()
     .flatten()
