@@ -8,6 +8,7 @@ mod reply;
 mod routes;
 mod users;
 
+use std::env;
 use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,13 +16,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Parser;
 use may_swoole::pool::Pool;
+use may_swoole::server::{self, Supervisor};
 use may_swoole_testdb::TestDb;
 
 use options::Options;
 
+/// What the supervisor tells each server that it starts.
+const ADDRESS: &str = "DEMO_SERVER_ADDRESS";
+const PRIVATE_DATABASE: &str = "DEMO_SERVER_PRIVATE_DATABASE";
+
 fn main() -> ExitCode {
-    match run(&Options::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+    let options = Options::parse();
+    match if server::is_supervised() { serve(&options).map(|()| 0) } else { supervise(&options) } {
+        Ok(code) => code.into(),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -29,30 +36,38 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(options: &Options) -> Result<()> {
+/// Most programs just call `server::supervise()`. This one has a private database that must outlast its reloads.
+fn supervise(options: &Options) -> Result<u8> {
     // may_minihttp would share a port that is in use, so try it here, before anything slow.
     let listener =
         TcpListener::bind(&options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
-    options.engine.prepare(options.workers());
+    let mut supervisor = Supervisor::new().env(ADDRESS, listener.local_addr()?.to_string());
+    let database;
+    if options.database_url().is_none() {
+        println!("Starting a private MariaDB, which is removed at exit.");
+        database = TestDb::builder().arg("--innodb-flush-log-at-trx-commit=0").try_start()?;
+        supervisor = supervisor.env(PRIVATE_DATABASE, database.url());
+    }
+    drop(listener);
+    Ok(supervisor.run()?)
+}
 
-    let (url, private_database) = match options.database_url() {
-        Some(url) => (url.to_owned(), None),
-        None => {
-            println!("Starting a private MariaDB, which is removed at exit.");
-            let database = TestDb::builder().arg("--innodb-flush-log-at-trx-commit=0").try_start()?;
-            (database.url(), Some(database))
-        }
-    };
+fn serve(options: &Options) -> Result<()> {
+    options.engine.prepare(options.workers());
+    let url = options.database_url().map_or_else(|| env::var(PRIVATE_DATABASE), |url| Ok(url.to_owned()))?;
     let pool = connect(&url, options)?;
     pool.set_default()?;
     options.redis_url().map(cache::connect).transpose()?;
-    if options.seed || private_database.is_some() {
+    if options.seed || options.database_url().is_none() {
         users::seed().context("cannot create the table `users`")?;
     }
 
-    let address = listener.local_addr()?;
-    drop(listener);
-    options.engine.serve(address, options.workers(), move || greet(address))?;
+    let address = env::var(ADDRESS)?.parse()?;
+    options.engine.serve(address, options.workers(), move || {
+        // Our own server would say so itself, but may_minihttp does not.
+        server::report_ready();
+        greet(address);
+    })?;
     Ok(pool.close(Duration::from_secs(5))?)
 }
 
@@ -76,6 +91,7 @@ Try:
   curl -X POST '{address}/transfer?from=7&to=8&amount=25'
   curl {address}/stats
 Watch the pool at http://{address}/dashboard
-Stop with Ctrl-C."
+Reload with `kill -USR1 {}`, and stop with Ctrl-C.",
+        std::os::unix::process::parent_id()
     );
 }

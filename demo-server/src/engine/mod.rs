@@ -15,7 +15,7 @@ const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 pub enum Engine {
     /// may_swoole's own server
     Native,
-    /// may_minihttp, on may's scheduler
+    /// may_minihttp, on may's scheduler. A reload drops its open connections
     Minihttp,
 }
 

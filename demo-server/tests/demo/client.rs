@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use crate::demo::PATIENCE;
 
-pub struct Client(BufReader<TcpStream>);
+pub struct Client(pub BufReader<TcpStream>);
 
 impl Client {
     pub fn connect(address: &str) -> Self {

@@ -91,8 +91,18 @@ impl Demo {
         stats["pool"][figure].as_u64().unwrap()
     }
 
-    pub fn signal(&mut self, signal: Signal) -> ExitStatus {
+    /// The process that answers requests.
+    pub fn pid(&self) -> i32 {
+        let stats: serde_json::Value = serde_json::from_str(&self.ask("GET /stats").1).unwrap();
+        stats["pid"].as_i64().unwrap() as i32
+    }
+
+    pub fn send_signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> ExitStatus {
+        self.send_signal(signal);
         eventually(|| self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap()
     }

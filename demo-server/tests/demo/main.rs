@@ -6,6 +6,7 @@ mod demo;
 mod cached;
 mod dashboard;
 mod load;
+mod reload;
 mod routes;
 mod sizer;
 mod start_up;
