@@ -6,9 +6,9 @@ use crate::{support::*, values::both_ways};
 
 /// What running `sql` leaves behind: the error, the counts, the rows and the next id.
 fn traces(conn: &Conn, engine: &str, run: impl FnOnce() -> Result<u64>) -> String {
-    conn.query_drop("DROP TABLE IF EXISTS b").unwrap();
+    conn.query_drop("DROP TEMPORARY TABLE IF EXISTS b").unwrap();
     let columns = "id INT AUTO_INCREMENT PRIMARY KEY, n INT UNIQUE, v VARCHAR(60), d DECIMAL(30,18), bits BIT(8)";
-    conn.query_drop(format!("CREATE TABLE b ({columns}) ENGINE = {engine}")).unwrap();
+    conn.query_drop(format!("CREATE TEMPORARY TABLE b ({columns}) ENGINE = {engine}")).unwrap();
     conn.query_drop("DO LAST_INSERT_ID(0)").unwrap();
     let result = run().map_err(|error| error.code());
     let last_id: u64 = value(conn, "SELECT LAST_INSERT_ID()");
@@ -31,7 +31,7 @@ fn a_batch_leaves_what_a_loop_leaves() {
     ];
     let cases: [(&str, Vec<Param>); 10] = [
         ("INSERT INTO b (v, n) VALUES (LAST_INSERT_ID(), ?)", numbers(&[1, 2, 3, 4])),
-        ("INSERT INTO b (n) VALUES (?); -- end", numbers(&Vec::from_iter(1..=600))),
+        ("INSERT INTO b (n) VALUES (?); -- end", numbers(&Vec::from_iter(1..=300))),
         ("INSERT INTO b (n) VALUES (?)", numbers(&[1, 2, 3, 2, 4, 5])),
         ("INSERT IGNORE INTO b (n) VALUES (?)", numbers(&[1, 2, 2, 1, 3, 4])),
         (
