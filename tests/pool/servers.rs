@@ -113,8 +113,10 @@ fn a_server_with_old_habits() {
     server.admin().query_drop(table_sql(2)).unwrap();
     let pool = patient(&server.url()).max_size(1).build().unwrap();
 
-    // Like PDO, the `mysql` crate wants the old endings. Each side asks for a reply that the other may have cached.
-    let mut other = server.admin();
+    // With this flag, the `mysql` crate is what PDO is to the query cache. Each side asks for what the other has read.
+    let options = mysql::OptsBuilder::from_opts(mysql::Opts::from_url(&server.url()).unwrap());
+    let flag = mysql::consts::CapabilityFlags::CLIENT_LONG_FLAG;
+    let mut other = mysql::Conn::new(options.additional_capabilities(flag)).unwrap();
     other.query_drop("SET NAMES utf8mb4").unwrap();
     for round in ["new", "reset"] {
         let conn = pool.acquire().unwrap();
