@@ -147,7 +147,7 @@ fn an_unknown_user_is_denied_whichever_plugin_the_server_picks_for_it() {
     let db = Db::new();
     for number in 0..12 {
         let error = user_of(&format!("mysql://mistyped{number}:pw@127.0.0.1:{}", db.server.port())).unwrap_err();
-        assert!(matches!(error.code(), Some(1045 | 1698)), "{error}");
+        assert!(error.code().is_some() && error.to_string().to_lowercase().contains("access denied"), "{error}");
     }
     // MariaDB has no such plugin, and a build with yaSSL has no RSA for it.
     if db.server.is_mariadb() || !db.server.offers_tls() {

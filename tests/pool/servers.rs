@@ -111,7 +111,8 @@ fn a_server_with_old_habits() {
     let builder = TestDb::builder().binlog().arg("--binlog-format=STATEMENT").tls_v1();
     let server = builder.arg("--loose-query-cache-type=1").arg("--loose-query-cache-size=4M").start();
     server.admin().query_drop(table_sql(2)).unwrap();
-    let pool = patient(&server.url()).max_size(1).build().unwrap();
+    // The transaction tracker would also keep the query cache away.
+    let pool = patient(&server.url()).session_tracking(false).max_size(1).build().unwrap();
 
     // With this flag, the `mysql` crate is what PDO is to the query cache. Each side asks for what the other has read.
     let options = mysql::OptsBuilder::from_opts(mysql::Opts::from_url(&server.url()).unwrap());

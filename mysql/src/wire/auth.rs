@@ -50,7 +50,7 @@ pub(super) async fn authenticate(
         framing.read(transport).await?;
         let answer = match framing.packet() {
             [0x00, ..] => return Ok(()),
-            packet @ [0xFF, ..] => return Err(server_error(packet, ErrorKind::Refused)),
+            packet @ [0xFF, ..] => return Err(explain_refusal(server_error(packet, ErrorKind::Refused))),
             packet @ [0xFE, ..] => {
                 let switch: AuthSwitchRequest<'_> = ParseBuf(packet).parse(()).map_err(malformed)?;
                 nonce = switch.plugin_data().to_vec();
@@ -70,6 +70,14 @@ pub(super) async fn authenticate(
             _ => return Err(malformed("an unknown step in the login")),
         };
         framing.queue(|packet| packet.extend(answer));
+    }
+}
+
+/// For an unknown user, MySQL 8.4 may pick a plugin that it has not loaded, and report only that.
+fn explain_refusal(error: Error) -> Error {
+    match error.code() {
+        Some(1524) => error.explain(ErrorKind::Refused, "access denied: there is no such user, or its plugin is off"),
+        _ => error,
     }
 }
 
