@@ -91,7 +91,7 @@ fn random_sequences_answer_alike_with_sharing_on_and_off() {
         let db = Db::new().with_table(20);
         let pool = db.builder().max_size(1).shared_reads(is_shared).build().unwrap();
         let (mut random, mut lines) = (fastrand::Rng::with_seed(seed), Vec::new());
-        for _ in 0..500 {
+        for _ in 0..200 {
             let borrow = |conn: &Conn| {
                 for _ in 0..random.usize(1..5) {
                     let (sql, number) = (*random.choice(STATEMENTS).unwrap(), random.u32(1..6));

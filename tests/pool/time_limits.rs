@@ -139,3 +139,17 @@ fn statements_that_time_out_on_a_full_server_are_all_stopped() {
     blocker.query_drop("COMMIT").unwrap();
     assert_eq!(blocker.query_first("SELECT n FROM t FOR UPDATE").unwrap(), Some(10));
 }
+
+#[test]
+fn a_pool_that_exactly_fits_its_account_kills_through_an_idle_connection() {
+    let db = Db::new().with_table(1);
+    let (url, mut blocker) = (db.account_url("ALL"), db.admin());
+    db.run(format!("ALTER USER {} WITH MAX_USER_CONNECTIONS 3", db.name()));
+    let pool = patient(&url).max_size(3).min_idle(3).query_timeout(LIMIT).build().unwrap();
+    blocker.query_drop("BEGIN; SELECT * FROM t FOR UPDATE").unwrap();
+    let error = pool.with_conn(|conn| conn.query_drop("UPDATE t SET n = 0")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown);
+    let started = Instant::now();
+    eventually("it is stopped", || db.running("SET n = 0") == 0);
+    assert!(started.elapsed() < AGES / 2, "it ran until the server's own lock timeout");
+}

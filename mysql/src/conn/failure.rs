@@ -54,10 +54,10 @@ impl State {
         let Some(running) = self.conclude(servers).filter(|_| error.kind() == ErrorKind::Server) else { return error };
         let is_unsure = running.stage != Stage::Unsent && running.risk == Risk::Commits && may_follow_commit(&error);
         let error = if is_unsure { outcome_unknown(error) } else { error };
-        if let Some(statement) = running.statement {
-            self.leftovers.note_failure(statement.traits);
-            self.transaction.note_failure(statement.traits, &error, autocommits);
-        }
+        // With no statement it was the scope's `COMMIT`, which Galera refuses for a conflict.
+        let traits = running.statement.map(|statement| statement.traits);
+        traits.inspect(|traits| self.leftovers.note_failure(*traits));
+        self.transaction.note_failure(traits.is_some_and(|traits| traits.may_commit), &error, autocommits);
         error
     }
 

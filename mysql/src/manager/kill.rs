@@ -1,6 +1,7 @@
 //! Stops an abandoned statement. Closing its socket is not enough: the server would run it to the end.
 
 use std::{
+    panic::Location,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
@@ -8,20 +9,36 @@ use std::{
 use may_swoole_runtime as co;
 use tokio::sync::Mutex;
 
-use super::{MysqlManager, setup::only_row};
+use super::{MysqlManager, Server, setup::only_row};
 use crate::{
     Error, ErrorKind, Result,
     session::{Credentials, Origin, OwnSettings, Session},
     url::Address,
-    wire::Connection,
+    wire::{Connection, Traces},
 };
 
 /// Behind a load balancer, each try may land on another server.
 const TRIES: usize = 8;
 /// The pause before the next login at a full server.
 const PAUSE: Duration = Duration::from_millis(20);
-/// The server, or the account, has too many connections.
-const FULL: [u16; 3] = [1040, 1203, 1226];
+
+/// Whether the server, or the account, has too many connections.
+fn is_full(error: &Error) -> bool {
+    matches!(error.code(), Some(1040 | 1203 | 1226))
+}
+
+/// Opens `size` connections by `fill`. If the spare connection is all that keeps them from fitting, it has to go.
+pub(crate) fn fill_past_spare(server: &Server, size: usize, fill: fn(&Server) -> Result<()>) -> Result<()> {
+    match fill(server) {
+        Err(error) if is_full(&error) && server.stats().size + 1 == size && server.manager().spare.is_needed() => {
+            server.manager().spare.give_up();
+            // The server takes a moment to free the place.
+            co::sleep(5 * PAUSE)?;
+            fill(server)
+        }
+        result => result,
+    }
+}
 
 /// Names the server, and the client socket that has connection `id` there. The same id on another server, or on the
 /// same one after a restart, gives another name.
@@ -38,6 +55,7 @@ pub(super) fn identity_query(id: u32) -> String {
 #[derive(Default)]
 pub(crate) struct Spare {
     is_wanted: AtomicBool,
+    is_given_up: AtomicBool,
     /// With the index of its address.
     connection: Mutex<Option<(usize, Connection)>>,
 }
@@ -52,8 +70,13 @@ impl Spare {
         self.is_wanted.store(limits.into_iter().flatten().any(|limit| needed >= limit), Relaxed);
     }
 
-    pub fn close(&self) {
-        self.is_wanted.store(false, Relaxed);
+    fn is_needed(&self) -> bool {
+        self.is_wanted.load(Relaxed) && !self.is_given_up.load(Relaxed)
+    }
+
+    /// Closes it for good.
+    pub fn give_up(&self) {
+        self.is_given_up.store(true, Relaxed);
         if let Ok(mut spare) = self.connection.try_lock() {
             *spare = None;
         }
@@ -65,7 +88,7 @@ impl MysqlManager {
     pub(super) async fn keep_spare(&self, origin: &Origin) {
         let Ok(mut spare) = self.spare.connection.try_lock() else { return };
         let kept = spare.take().filter(|(address, _)| *address == origin.address);
-        if !self.spare.is_wanted.load(Relaxed) || origin.identity.is_none() {
+        if !self.spare.is_needed() || origin.identity.is_none() {
             return;
         }
         if let Some((address, mut wire)) = kept
@@ -102,15 +125,23 @@ impl MysqlManager {
             }
             drop(spare);
             let mut killer = match self.log_in(address, credentials).await {
-                Err(error) if error.code().is_some_and(|code| FULL.contains(&code)) => {
+                Err(error) if is_full(&error) => {
                     self.spare.is_wanted.store(true, Relaxed);
+                    if let Some(mut idle) =
+                        self.server.upgrade().and_then(|server| server.try_lease_now(Location::caller()))
+                    {
+                        idle.wire.status_mut().traces |= Traces::FOUND_ROWS;
+                        if let Ok(true) = try_kill(&mut idle.wire, id, identity).await {
+                            return Ok(());
+                        }
+                    }
                     tokio::time::sleep(PAUSE).await;
                     continue;
                 }
                 result => result?,
             };
             if try_kill(&mut killer, id, identity).await? {
-                if self.spare.is_wanted.load(Relaxed) {
+                if self.spare.is_needed() {
                     self.spare.connection.lock().await.get_or_insert((address, killer));
                 }
                 return Ok(());

@@ -14,6 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 pub(crate) use connect::MysqlManager;
 pub(crate) use facts::is_passing;
+pub(crate) use kill::fill_past_spare;
 
 use crate::{BoxError, Result};
 

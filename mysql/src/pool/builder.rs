@@ -8,7 +8,7 @@ use may_swoole_runtime as co;
 use super::Pool;
 use crate::{
     BoxError, Error, ErrorKind, Result,
-    manager::{MysqlManager, Options, Server, is_passing},
+    manager::{MysqlManager, Options, Server, fill_past_spare, is_passing},
     servers::Servers,
     sql,
     url::{self, Tuning},
@@ -169,7 +169,7 @@ fn tune(tuning: &Tuning, settings: &mut Settings, options: &mut Options) {
 }
 
 fn warm_up(server: &Server) -> Result<()> {
-    server.warm_up()?;
+    fill_past_spare(server, server.settings().min_idle.max(1), Server::warm_up)?;
     let mut lease = server.lease_now(Location::caller())?;
     // Until it has seen the catalog the pool resets after every borrower, which is slow but safe.
     let look = co::wait_timeout(server.manager().read_catalog_if_due(&mut lease), server.settings().cleanup_timeout);

@@ -14,7 +14,11 @@ pub use builder::Builder;
 use may_swoole_pool::{Lend, Manager, ScopeOptions, driver};
 pub use stats::{ServerStats, Stats};
 
-use crate::{Conn, Error, Result, manager::Server, servers::Servers};
+use crate::{
+    Conn, Error, Result,
+    manager::{Server, fill_past_spare},
+    servers::Servers,
+};
 
 /// How a closure is to use a [`Pool`]; from [`Pool::scope`]. The connection is taken at a transaction or at the first
 /// statement that cannot be shared.
@@ -86,7 +90,7 @@ impl Pool {
     /// # Errors
     /// The first connect failure.
     pub fn fill(&self) -> Result<()> {
-        self.0.primary().fill()
+        fill_past_spare(self.0.primary(), self.0.primary().max_size(), Server::fill)
     }
 
     /// Changes `max_size`. Surplus connections are closed as they become idle. Never suspends.
@@ -109,7 +113,7 @@ impl Pool {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
         self.0.iter().for_each(Server::start_closing);
-        scopeguard::defer!(self.0.iter().for_each(|server| server.manager().spare.close()));
+        scopeguard::defer!(self.0.iter().for_each(|server| server.manager().spare.give_up()));
         self.0.iter().try_for_each(|server| server.close(timeout.saturating_sub(started.elapsed())))
     }
 

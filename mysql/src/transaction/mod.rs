@@ -182,16 +182,16 @@ impl Transaction {
             _ if flags.is_open => Phase::Open,
             _ => Phase::Closed,
         };
-        self.note_run(traits);
+        self.note_run(traits.may_commit);
     }
 
-    /// The server has rejected a statement of the borrower's.
-    pub fn note_failure(&mut self, traits: Traits, error: &Error, autocommits: bool) {
-        self.note_run(traits);
+    /// The server has rejected a statement. `may_commit` says whether it could have committed before it failed.
+    pub fn note_failure(&mut self, may_commit: bool, error: &Error, autocommits: bool) {
+        self.note_run(may_commit);
         self.phase = match self.phase {
             Phase::Open if error.code() == Some(DEADLOCK) => Phase::Ended(error.clone()),
             // A borrower that sends DDL in a transaction of its own expects the commit.
-            Phase::Open if traits.may_commit && self.is_outside() && !is_conflict(error) => Phase::Unsure(None),
+            Phase::Open if may_commit && self.is_outside() && !is_conflict(error) => Phase::Unsure(None),
             Phase::Open => Phase::Unsure(Some(error.clone())),
             // With autocommit off, the statement may have opened one.
             Phase::Closed if !autocommits => {
@@ -221,9 +221,9 @@ impl Transaction {
         }
     }
 
-    fn note_run(&mut self, traits: Traits) {
+    fn note_run(&mut self, may_commit: bool) {
         if let Some(scopes) = &mut self.scopes {
-            scopes.may_be_committed |= traits.may_commit;
+            scopes.may_be_committed |= may_commit;
         }
     }
 }

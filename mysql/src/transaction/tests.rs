@@ -62,7 +62,7 @@ fn only_a_conflict_that_left_nothing_is_run_again() {
     {
         let mut transaction = begun();
         transaction.note_success(traits(before), OPEN, || before);
-        transaction.note_failure(traits("DELETE FROM t"), &error(code), true);
+        transaction.note_failure(false, &error(code), true);
         assert_eq!(transaction.leave(), may_retry, "{code} after {before}");
     }
 }
@@ -73,7 +73,7 @@ fn a_raw_transaction_that_was_rolled_back_takes_only_rollback_or_begin() {
     transaction.note_success(traits("BEGIN"), OPEN, || "");
     transaction.enter(scope()).unwrap();
     assert_eq!(transaction.take_openings(), ["SAVEPOINT may_swoole_1"]);
-    transaction.note_failure(traits("DELETE FROM t"), &error(1213), true);
+    transaction.note_failure(false, &error(1213), true);
     assert_eq!((transaction.ending(), transaction.leave()), (Ending::Nothing, false));
     assert_matches!(transaction.admit(Verb::Commit).map_err(|error| error.code()), Err(Some(1213)));
     assert_matches!((transaction.admit(Verb::Rollback), transaction.admit(Verb::Write)), (Ok(()), Ok(())));
@@ -123,9 +123,9 @@ fn no_statement_of_a_scope_runs_outside_its_transaction() {
             match step {
                 2 => transaction.note_success(call, Flags { has_crossed: true, ..OPEN }, || ""),
                 3 => transaction.note_success(call, CLOSED, || ""),
-                4 => transaction.note_failure(write, &error(1213), true),
+                4 => transaction.note_failure(false, &error(1213), true),
                 5 => transaction.note_loss(&error(2013)),
-                6 | 7 => transaction.note_failure(write, &error(1205), true),
+                6 | 7 => transaction.note_failure(false, &error(1205), true),
                 _ => transaction.note_success(write, OPEN, || ""),
             }
         }

@@ -51,16 +51,13 @@ impl Status {
         let flags = ok.status_flags();
         self.autocommit_off = !flags.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
         self.in_transaction = flags.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
-        if is_own {
-            return;
-        }
         if ok.last_insert_id().is_some() {
             self.traces |= Traces::INSERT_ID;
         }
         if ok.warnings() > 0 {
             self.traces |= Traces::WARNINGS;
         }
-        if flags.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
+        if !is_own && flags.contains(StatusFlags::SERVER_SESSION_STATE_CHANGED) {
             let entries = ok.session_state_info().unwrap_or_default();
             self.crossed_transaction |=
                 entries.iter().any(|entry| entry.data_type() == SESSION_TRACK_TRANSACTION_CHARACTERISTICS);

@@ -4,7 +4,8 @@
 use std::{fmt::Write, sync::Arc};
 
 use fastrand::Rng;
-use may_swoole_testdb::Relay;
+use may_swoole::pool::Pool;
+use may_swoole_testdb::{Relay, TestDb};
 
 use super::{
     clean_up,
@@ -83,9 +84,13 @@ fn statements(random: &mut Rng, depth: u32, script: &mut String) {
 fn script(seed: usize, round: usize, caller: usize) -> String {
     let id = (seed * CHANGES.len() + round) * CALLERS + caller;
     let (mut random, mut script) = (Rng::with_seed(id as u64), String::new());
-    for borrow in 0..5 {
+    for borrow in 0..4 {
+        if borrow % 2 == 0 {
+            (0..12).for_each(|_| writeln!(script, "{}", random.choice(READS).unwrap()).unwrap());
+            script.push_str("--\n");
+        }
         let mark = 1_000_000 + id * 10 + borrow;
-        match random.u8(..16) {
+        match random.u8(..20) {
             0 => writeln!(script, "lose AS lost{mark}\nquery SELECT n AS lost{mark} FROM t WHERE owner = ME").unwrap(),
             1 => writeln!(script, "lose ({mark})\ndo INSERT INTO log (mark) VALUES ({mark})").unwrap(),
             2 => writeln!(script, "lose ({mark})\ndo SELECT logs({mark})").unwrap(),
@@ -96,13 +101,20 @@ fn script(seed: usize, round: usize, caller: usize) -> String {
             _ => statements(&mut random, 0, &mut script),
         }
         script.push_str("--\n");
-        if borrow % 2 == 0 {
-            (0..12).for_each(|_| writeln!(script, "{}", random.choice(READS).unwrap()).unwrap());
-            script.push_str("--\n");
-        }
     }
     let with_numbers = script.lines().map(|line| line.replace("NUM", &random.u8(1..5).to_string()) + "\n");
     with_numbers.collect::<String>().replace("ME", &caller.to_string())
+}
+
+/// A read is shared only once it has been fast, which on a busy machine takes a few runs.
+fn share_reads(pool: &Pool, server: &TestDb) {
+    for read in READS {
+        let (before, borrow) = (pool.stats().shared_reads, read.replace("ME", "0").replace("NUM", "1"));
+        eventually("the read is shared", || {
+            Player::new(server, None).on_pool(pool, parse(&borrow));
+            pool.stats().shared_reads > before + 30
+        });
+    }
 }
 
 /// Every caller's answers, round by round.
@@ -116,26 +128,31 @@ fn transcripts(db: &Db, grant: &str, seed: usize, is_pooled: bool) -> Vec<Vec<St
     let pool = patient(&relay.url(&url(db))).max_size(4).build().unwrap();
     // Until a line has once read a variable after a write, it can see one that an unseen trigger set.
     Player::new(server, None).on_pool(&pool, parse("do DO 1\ndo SELECT @v"));
-    let mut all = Vec::new();
+    let (mut all, mut reads, mut batches) = (Vec::new(), 0, 0);
     for (round, change) in CHANGES.iter().enumerate() {
         db.run(format!("USE d; {change}"));
-        let (pool, relay, url) = (pool.clone(), relay.clone(), url(db));
+        if is_pooled {
+            share_reads(&pool, server);
+        }
+        let (before, user, relay, url) = (pool.stats(), pool.clone(), relay.clone(), url(db));
         all.extend(concurrently(CALLERS, move |caller| {
             let mut player = Player::new(server, Some(&*relay).filter(|_| is_pooled));
             let steps = parse(&script(seed, round, caller));
             if is_pooled {
-                player.on_pool(&pool, steps)
+                player.on_pool(&user, steps)
             } else {
                 player.on_plain(&url, steps)
             }
             player.answers
         }));
+        reads += pool.stats().shared_reads - before.shared_reads;
+        batches += pool.stats().shared_batches - before.shared_batches;
     }
     let stats = pool.stats();
     pool.close(AGES).unwrap();
     assert_eq!(db.value::<u32>("SELECT COUNT(mark) - COUNT(DISTINCT mark) FROM d.log"), 0, "a write ran twice");
-    let has_batches = stats.shared_reads > 200 && stats.shared_reads * 2 > stats.shared_batches * 3;
-    assert!(!is_pooled || (has_batches && stats.retries > 0), "{stats:?}");
+    assert!(!is_pooled || (reads > 200 && reads > 2 * batches), "{reads} reads in {batches} batches");
+    assert!(!is_pooled || stats.retries > 0);
     all
 }
 
