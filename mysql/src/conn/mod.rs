@@ -8,6 +8,7 @@ mod failure;
 mod leftovers;
 mod page;
 mod rows;
+mod send;
 mod shape;
 mod state;
 

@@ -3,7 +3,7 @@
 use std::{
     panic::Location,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use may_swoole_runtime as co;
@@ -29,15 +29,28 @@ fn is_full(error: &Error) -> bool {
 
 /// Opens `size` connections by `fill`. If the spare connection is all that keeps them from fitting, it has to go.
 pub(crate) fn fill_past_spare(server: &Server, size: usize, fill: fn(&Server) -> Result<()>) -> Result<()> {
-    match fill(server) {
-        Err(error) if is_full(&error) && server.stats().size + 1 == size && server.manager().spare.is_needed() => {
-            server.manager().spare.give_up();
-            // The server takes a moment to free the place.
-            co::sleep(5 * PAUSE)?;
-            fill(server)
-        }
-        result => result,
+    let (result, spare) = (fill(server), &server.manager().spare);
+    if !(result.as_ref().is_err_and(is_full) && spare.is_needed()) {
+        return result;
     }
+    // Other connects may still be under way, and they decide how many places are missing.
+    let deadline = co::host::later(Instant::now(), server.settings().connect_timeout);
+    while server.is_connecting() && Instant::now() < deadline {
+        co::sleep(PAUSE)?;
+    }
+    if server.stats().size + 1 != size {
+        return result;
+    }
+    spare.give_up();
+    // The server takes a moment to free the place.
+    for _ in 0..TRIES {
+        co::sleep(PAUSE)?;
+        match fill(server) {
+            Err(error) if is_full(&error) => {}
+            result => return result,
+        }
+    }
+    result
 }
 
 /// Names the server, and the client socket that has connection `id` there. The same id on another server, or on the

@@ -71,7 +71,7 @@ pub(crate) struct Ledger<C, W> {
     leases: Slab<LeaseRecord>,
     waiters: VecDeque<Waiter<W>>,
     in_maintenance: usize,
-    connecting: usize,
+    pub connecting: usize,
     closing: usize,
     growth: growth::Growth,
     generation: u64,

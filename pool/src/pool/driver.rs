@@ -59,6 +59,11 @@ impl<M: Manager> Pool<M> {
         self.0.ledger.lock().outage().is_some()
     }
 
+    /// Whether a connect is under way.
+    pub fn is_connecting(&self) -> bool {
+        self.0.ledger.lock().connecting > 0
+    }
+
     /// Whether `borrower` holds one of its connections.
     pub fn is_held_by(&self, borrower: Borrower) -> bool {
         self.0.ledger.lock().is_held_by(borrower)
