@@ -54,6 +54,10 @@ const WAYS: &[&[&str]] = &[
 
 const MARIADB_WAYS: &[&[&str]] = &[&["SELECT NEXTVAL(s)"], &["INSERT INTO log (note) VALUES ('x') RETURNING id"]];
 
+fn has_roles(db: &Db) -> bool {
+    !db.value::<String>("SELECT VERSION()").starts_with("5.")
+}
+
 fn prepare(db: &Db) {
     db.run(
         "CREATE TABLE log (id INT AUTO_INCREMENT PRIMARY KEY, note TEXT); CREATE TABLE watched (x INT);
@@ -62,24 +66,26 @@ fn prepare(db: &Db) {
          CREATE PROCEDURE sets_then_fails() BEGIN SET @v = 1; SIGNAL SQLSTATE '45000'; END;
          CREATE FUNCTION quietly_sets() RETURNS INT DETERMINISTIC RETURN (@v := 1);
          CREATE FUNCTION takes_lock() RETURNS INT DETERMINISTIC RETURN GET_LOCK('named', 0);
-         CREATE VIEW locking_view AS SELECT takes_lock() AS taken;
-         CREATE ROLE IF NOT EXISTS tester",
+         CREATE VIEW locking_view AS SELECT takes_lock() AS taken",
     );
     if db.server.is_mariadb() {
         db.run("CREATE SEQUENCE s");
     }
-    let account: String = value(&db.pool(1).acquire().unwrap(), "SELECT CURRENT_USER()");
-    db.run(format!("GRANT tester TO '{}'", account.replace('@', "'@'")));
+    if has_roles(db) {
+        let account: String = value(&db.pool(1).acquire().unwrap(), "SELECT CURRENT_USER()");
+        db.run(format!("CREATE ROLE IF NOT EXISTS tester; GRANT tester TO '{}'", account.replace('@', "'@'")));
+    }
 }
 
 /// Everything that a borrower could find, each answer or error as text. `first` runs before the rest.
 fn look_around(conn: &Conn, first: &str) -> Vec<String> {
     let probes = [
         first,
-        "SELECT LAST_INSERT_ID(), @v, DATABASE(), CURRENT_ROLE(), IS_FREE_LOCK('named'), UNIX_TIMESTAMP() > 2000",
+        "SELECT LAST_INSERT_ID(), @v, DATABASE(), IS_FREE_LOCK('named'), UNIX_TIMESTAMP() > 2000",
         "SELECT @@autocommit, @@character_set_client, @@collation_connection, @@time_zone, @@sql_mode, \
          @@foreign_key_checks, @@insert_id, @@completion_type, @@session_track_state_change, @from_init",
         "SELECT LASTVAL(s)",
+        "SELECT CURRENT_ROLE()",
         "UPDATE log SET note = note WHERE id < 0",
         "SELECT * FROM t",
         "EXECUTE named",
@@ -105,6 +111,7 @@ fn the_next_borrower_sees_what_a_new_connection_would() {
 
     let pool = build();
     let ways = WAYS.iter().chain(MARIADB_WAYS.iter().filter(|_| db.server.is_mariadb()));
+    let ways = ways.filter(|way| !way[0].contains("ROLE") || has_roles(&db));
     for (way, is_prepared) in ways.flat_map(|way| [(way, false), (way, true)]) {
         for (first, fresh) in firsts.iter().zip(&fresh) {
             let conn = pool.acquire().unwrap();
@@ -129,7 +136,7 @@ fn a_reset_brings_back_the_default_role() {
     let db = Db::alone();
     let account = value::<String>(&db.pool(1).acquire().unwrap(), "SELECT CURRENT_USER()").replace('@', "'@'");
     let to = if db.server.is_mariadb() { "FOR" } else { "TO" };
-    for name in ["plain role", "café"] {
+    for name in ["plain role", "café"].into_iter().filter(|_| has_roles(&db)) {
         db.run(format!("CREATE ROLE `{name}`; GRANT `{name}` TO '{account}'"));
         db.run(format!("SET DEFAULT ROLE `{name}` {to} '{account}'"));
         let pool = db.pool(1);
