@@ -16,7 +16,7 @@ pub fn send(server: SocketAddr, target: &str, headers: &[&str], body: &str) -> S
     let framing = format!("Host: shop\r\nConnection: close\r\nContent-Length: {}\r\n", body.len());
     let mut stream = TcpStream::connect(server).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(format!("{target} HTTP/1.1\r\nHost: test\r\n{framing}{headers}\r\n{body}").as_bytes()).unwrap();
+    stream.write_all(format!("{target} HTTP/1.1\r\n{framing}{headers}\r\n{body}").as_bytes()).unwrap();
 
     let response = io::read_to_string(stream).unwrap();
     let (head, body) = response.split_once("\r\n\r\n").expect("a whole response");
