@@ -99,5 +99,7 @@ impl std::error::Error for Error {
 /// `error` and its sources, in one line.
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.filter(|cause| !cause.is::<Unavailable>()).fold(error.to_string(), |line, cause| format!("{line}: {cause}"))
+    let causes = causes.filter(|cause| !cause.is::<Unavailable>()).map(ToString::to_string);
+    // Many errors end with their cause's text already.
+    causes.fold(error.to_string(), |line, cause| if line.ends_with(&cause) { line } else { format!("{line}: {cause}") })
 }

@@ -95,8 +95,10 @@ impl Application {
         if is_open {
             self.write_reply(request, response, failure, status);
         }
-        let is_clients_doing = is_disconnect(&failure.0)
-            || is_open && (status.is_client_error() || (400..500).contains(&response.status_code()));
+        // A 501 is the answer to a request that the server cannot read, and any client can send those.
+        let is_refusal = status.is_client_error() || status == StatusCode::NOT_IMPLEMENTED;
+        let is_clients_doing =
+            is_disconnect(&failure.0) || is_open && (is_refusal || (400..500).contains(&response.status_code()));
         // An outage fails thousands of requests a second, all for one cause.
         if !is_clients_doing
             && (status != StatusCode::SERVICE_UNAVAILABLE || self.outage_warnings.allows(Instant::now()))
