@@ -15,6 +15,9 @@ use crate::support::*;
 #[allow(dead_code, reason = "its `main`")]
 #[path = "../../examples/websocket_chat.rs"]
 mod chat;
+#[allow(dead_code, reason = "its `main`")]
+#[path = "../../examples/login/main.rs"]
+mod login;
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server \
@@ -146,4 +149,41 @@ fn the_chat_example() {
     ada.showing("Bo: has left");
     server.shutdown();
     ada.showing("Disconnected");
+}
+
+#[test]
+fn the_login_example() {
+    let [page, other_page] = [(); 2].map(|()| login::page("127.0.0.1:0").spawn().unwrap());
+    let api = login::api("127.0.0.1:0", &url(&page, "")).unwrap().workers(1).spawn().unwrap();
+    let browser = Browser::start();
+    let open = |page| {
+        let mut tab = browser.open(&url(page, &format!("/?port={}", api.local_addr().port())));
+        eventually(|| tab.run("typeof call")["value"] == "function");
+        tab
+    };
+    let click = |tab: &mut Tab, button: &str, shown: &str| {
+        tab.run(&format!("output.value = ''; document.querySelector('{button}').click()"));
+        tab.showing(shown)
+    };
+
+    let mut tab = open(&page);
+    assert!(!click(&mut tab, "#by-cookie", "401: log in first (request ").contains("null"));
+    click(&mut tab, "form button", "401: wrong name or password");
+    tab.run("form.password.value = 'lovelace'");
+    click(&mut tab, "form button", "Logged in");
+    click(&mut tab, "#by-cookie", "The cookie says ada");
+    click(&mut tab, "#by-token", "The token says ada");
+    assert_eq!(tab.run("document.cookie")["value"], "");
+    click(&mut open(&other_page), "#by-cookie", "does not allow this origin");
+
+    // Neither proof survives a change of the name in it.
+    let cookie = tab.call("Storage.getCookies", json!({}))["cookies"][0]["value"].as_str().unwrap().to_owned();
+    for (cookie, status) in [(cookie.replace("%22ada", "%22eve"), 401), (cookie, 200)] {
+        assert_eq!(request(&api, "GET /me", &format!("Cookie: session={cookie}\r\n"), "").status, status);
+    }
+    tab.run("token = token.replace(/\\..*\\./, `.${btoa('{\"sub\":\"eve\",\"exp\":9999999999}')}.`)");
+    click(&mut tab, "#by-token", "401: log in first");
+
+    click(&mut tab, "#log-out", "Logged out");
+    click(&mut tab, "#by-cookie", "401: log in first");
 }
