@@ -227,3 +227,27 @@ fn quoting_follows_the_session_however_it_was_set() {
         assert_eq!(conn.exec_drop(sql, ("*/, 2 #'",)).unwrap_err().kind(), ErrorKind::Usage, "{sql}");
     }
 }
+
+#[test]
+fn reads_that_share_a_connection_keep_their_own_values() {
+    let db = Db::new().with_table(50);
+    for emulates in [false, true] {
+        let pool = db.builder().emulate_prepares(emulates).max_size(2).build().unwrap();
+        eventually("reads are shared", || {
+            let reader = pool.clone();
+            concurrently(50, move |index| {
+                let read = |conn: &Conn| {
+                    let sql = "SELECT COUNT(*), ? FROM t WHERE id IN (?)";
+                    let (text, ids) = (format!(r"\'{index}"), Vec::from_iter(1..=index));
+                    assert_eq!(conn.exec_first(sql, (&text, ids))?, Some((index, text)));
+                    // On MySQL, the fraction would widen the type of the other's answer.
+                    let sql = "SELECT n - ? FROM t WHERE id = 1";
+                    conn.exec_first::<String>(sql, (["1", "1.5"][index % 2],))
+                };
+                let found = reader.with_conn(read).unwrap().unwrap();
+                assert!(if index % 2 == 0 { found == "9" } else { found.starts_with("8.5") }, "{found}");
+            });
+            pool.stats().shared_reads > 50
+        });
+    }
+}
