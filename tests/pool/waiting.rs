@@ -45,7 +45,8 @@ fn waiters_are_served_in_order_despite_a_tight_loop() {
                 served.lock().unwrap().push(index);
                 conn.query_drop("SELECT 1").unwrap();
             })
-            .unwrap();
+            .unwrap()
+            .detach();
         }
         drop(held);
         for _ in 0..20 {

@@ -69,7 +69,11 @@ fn nested_calls_share_the_connection_and_use_savepoints() {
     let fail = || Err(anyhow::anyhow!("on purpose"));
     note_then(&pool, "undone", || note_then(&pool, "undone too", || Ok(())).and_then(|()| fail())).unwrap_err();
     assert_eq!(database.notes(), NO_NOTES);
-    note_then(&pool, "kept", || Ok(ensure!(note_then(&pool, "undone", fail).is_err()))).unwrap();
+    note_then(&pool, "kept", || {
+        ensure!(note_then(&pool, "undone", fail).is_err());
+        Ok(())
+    })
+    .unwrap();
     assert_eq!((database.notes(), pool.stats().opened), (vec!["kept".to_owned()], 1));
 }
 

@@ -136,7 +136,7 @@ fn transcripts(db: &Db, grant: &str, seed: usize, is_pooled: bool) -> Vec<Vec<St
         }
         let (before, user, relay, url) = (pool.stats(), pool.clone(), relay.clone(), url(db));
         all.extend(concurrently(CALLERS, move |caller| {
-            let mut player = Player::new(server, Some(&*relay).filter(|_| is_pooled));
+            let mut player = Player::new(server, is_pooled.then_some(&*relay));
             let steps = parse(&script(seed, round, caller));
             if is_pooled {
                 player.on_pool(&user, steps)

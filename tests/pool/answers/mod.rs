@@ -27,10 +27,10 @@ fn url(db: &Db) -> String {
 #[test]
 fn each_script_gives_a_plain_connections_answers() {
     let db = Db::alone();
-    let transcript = |script: &str, is_pooled| {
+    let transcript = |script: &str, is_pooled: bool| {
         start_over(&db);
         let (relay, mut steps) = (Relay::to(db.server.port()), parse(script));
-        let mut player = Player::new(db.server, Some(&relay).filter(|_| is_pooled));
+        let mut player = Player::new(db.server, is_pooled.then_some(&relay));
         if !script.contains("GRANT") {
             db.run("GRANT ALL ON d.* TO u");
         }
