@@ -71,3 +71,18 @@ fn the_header_can_be_another_and_no_proxy_is_trusted_by_default() {
     let error = application().trusted_proxies(["proxy.example"]).spawn().err().unwrap();
     assert!(error.to_string().contains("\"proxy.example\" is no address"), "{error}");
 }
+
+#[test]
+fn text_that_a_proxy_quotes_cannot_name_the_client() {
+    let server = telling_the_client(application()).trusted_proxies(["127.0.0.1"]).client_ip_header("Forwarded");
+    let client = server.test_client().unwrap();
+    for line in [
+        r#"for=192.0.2.7;host="a,for=198.51.100.1;""#,
+        r#"host="a;for=198.51.100.1;";for=192.0.2.7"#,
+        r#"for=192.0.2.7;host="\",for=198.51.100.1;\\""#,
+        r#"for=198.51.100.1;x=", for=192.0.2.7;host="a""#,
+        r#"for=192.0.2.7;host="a,b", for=127.0.0.1;host="a,b""#,
+    ] {
+        assert_eq!(client.get("/").header("Forwarded", line).send().unwrap().text(), "192.0.2.7", "{line}");
+    }
+}

@@ -33,7 +33,7 @@ impl Proxies {
     /// Each proxy appends the address that it saw, so only what trusted ones wrote is believed: read from the end.
     pub fn client_ip(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let lines = headers.get_all(&self.header).into_iter().rev();
-        let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+        let mut hops = lines.flat_map(|line| rsplit_unquoted(line.as_bytes(), b','));
         let mut client = peer.to_canonical();
         while self.trusted.iter().any(|network| network.contains(&client))
             && let Some(hop) = hops.next().and_then(address)
@@ -52,12 +52,26 @@ fn network(text: &str) -> Option<IpNet> {
     text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.to_canonical().into()))
 }
 
+/// Splits from the end, but not within quotes, where a proxy repeats what the client chose, such as its `Host`.
+fn rsplit_unquoted(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let (mut at, mut is_quoted) = (text.len(), false);
+    text.rsplit(move |&byte| {
+        at -= 1;
+        if byte == b'"' {
+            let backslashes = text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
+            is_quoted ^= backslashes.is_multiple_of(2);
+        }
+        byte == separator && !is_quoted
+    })
+}
+
 /// The address in `192.0.2.1`, `[2001:db8::1]:443` or `proto=https;for="192.0.2.1"`.
 fn address(hop: &[u8]) -> Option<IpAddr> {
-    let hop = str::from_utf8(hop).ok()?;
-    let mut pairs = hop.split(';').filter_map(|pair| pair.split_once('='));
-    let text = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case("for")).map_or(hop, |(_, value)| value);
-    let text = text.trim().trim_matches('"');
+    let named = rsplit_unquoted(hop, b';').find_map(|pair| {
+        let (name, value) = pair.trim_ascii().split_at_checked("for=".len())?;
+        name.eq_ignore_ascii_case(b"for=").then_some(value)
+    });
+    let text = str::from_utf8(named.unwrap_or(hop)).ok()?.trim().trim_matches('"');
     let address =
         text.parse().map(|address: SocketAddr| address.ip()).or_else(|_| text.trim_matches(['[', ']']).parse());
     // A hop must not pass for a Unix socket.
