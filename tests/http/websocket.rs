@@ -119,12 +119,12 @@ fn the_handshake_can_refuse_and_picks_a_subprotocol() {
 #[test]
 fn a_client_that_does_not_read_is_dropped_with_little_buffered() {
     let events = Events::default();
-    let server = echoer(&events).push_timeout(ms(100)).spawn().unwrap();
+    let server = echoer(&events).push_buffer_size(1 << 18).push_timeout(ms(100)).spawn().unwrap();
     let _deaf = connect(&server, "/");
     events.expect(&["open 1 /"]);
     let pushed = (0..4096).take_while(|_| server.push(ConnectionId(1), vec![0; 1 << 16]).is_ok()).count();
-    // 2 MiB are the server's, and the rest is the kernel's.
-    assert!(pushed << 16 < 64 << 20, "{pushed} messages were taken");
+    // What the kernel takes counts too: megabytes there would hide a slow reader's progress.
+    assert!(pushed << 16 < 1 << 20, "{pushed} messages were taken");
     events.expect(&["open 1 /", "close 1 false"]);
 }
 

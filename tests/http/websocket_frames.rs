@@ -95,6 +95,17 @@ fn a_frame_that_breaks_the_rules_closes_with_the_code_that_fits() {
 }
 
 #[test]
+fn every_registered_close_code_is_sent_back() {
+    let server = echoer(&Events::default()).spawn().unwrap();
+    for code in (1000_u16..=1003).chain(1007..=1014).chain([3000, 4999]) {
+        let mut reply = [0; 4];
+        std::io::Read::read_exact(send(&server, &frame(FIN | CLOSE, code.to_be_bytes())).get_mut(), &mut reply)
+            .unwrap();
+        assert_eq!(reply[2..], code.to_be_bytes());
+    }
+}
+
+#[test]
 fn a_message_that_is_never_finished_closes_its_connection() {
     let server = echoer(&Events::default()).request_timeout(ms(1000)).spawn().unwrap();
     let mut quiet = connect(&server, "/");

@@ -103,7 +103,9 @@ async fn serve_http1(transport: impl Transport, state: &Arc<State>) {
     else {
         #[cfg(feature = "websocket")]
         if let Some(session) = { state.upgrade.lock().take() } {
-            Box::pin(session.run(state.settings().websocket_limits(), &state.worker.port.budget)).await;
+            state.is_newly_upgraded.store(true, Relaxed);
+            let HttpWorker { port, write_turns, .. } = &*state.worker;
+            Box::pin(session.run(port.settings.websocket_limits(), &port.budget, write_turns)).await;
         }
         return;
     };

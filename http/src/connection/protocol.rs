@@ -49,7 +49,16 @@ impl Http {
         let queue = self.settings.worker_max_concurrency.map(semaphore);
         let names = self.application.table.routes().iter().map(|Route { method, path }| (path.clone(), method.clone()));
         let route_counters = server.protocol_state::<Registry>().register(names.collect());
-        Arc::new(HttpWorker { id, server: server.into(), counters, route_counters, port: self, queue })
+        Arc::new(HttpWorker {
+            id,
+            server: server.into(),
+            counters,
+            route_counters,
+            port: self,
+            queue,
+            #[cfg(feature = "websocket")]
+            write_turns: Default::default(),
+        })
     }
 }
 
@@ -96,6 +105,8 @@ pub(crate) struct HttpWorker {
     pub port: Arc<Http>,
     /// Holds `worker_max_concurrency` permits.
     pub queue: Option<Arc<Semaphore>>,
+    #[cfg(feature = "websocket")]
+    pub write_turns: crate::websocket::WriteTurns,
 }
 
 impl Service for HttpWorker {

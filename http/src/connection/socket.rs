@@ -22,6 +22,11 @@ const SMALL_REPLY: usize = 1024;
 const SMALL_READ: usize = 4096;
 const READ_AHEAD: usize = 32 * 1024;
 
+/// What the kernel may hold for a WebSocket client, besides what is on its way. Left alone it takes megabytes, a copy for
+/// each client, and reports no progress until a third of that is gone, so that a slow reader looks like a stalled one.
+#[cfg(feature = "websocket")]
+const MOST_UNSENT: u32 = 32 * 1024;
+
 pub(crate) struct Socket {
     stream: TcpStream,
     state: Arc<State>,
@@ -42,6 +47,16 @@ impl Socket {
         let mut ahead = Vec::with_capacity(READ_AHEAD);
         if let Ok(1..) = self.stream.try_read_buf(&mut ahead) {
             self.ahead = ahead.into();
+        }
+    }
+
+    #[cfg(feature = "websocket")]
+    fn limit_unsent_if_upgraded(&self) {
+        use std::sync::atomic::Ordering::Relaxed;
+        if self.state.is_newly_upgraded.load(Relaxed) {
+            self.state.is_newly_upgraded.store(false, Relaxed);
+            // A Unix socket has no such option, and its buffer is small anyway.
+            _ = socket2::SockRef::from(&self.stream).set_tcp_notsent_lowat(MOST_UNSENT);
         }
     }
 
@@ -78,6 +93,8 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        #[cfg(feature = "websocket")]
+        self.limit_unsent_if_upgraded();
         let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
         self.watch_write(cx, written)
     }
@@ -93,6 +110,8 @@ impl AsyncWrite for Socket {
             let length = io::Write::write_vectored(&mut &mut joined[..length], slices)?;
             return self.poll_write(cx, &joined[..length]);
         }
+        #[cfg(feature = "websocket")]
+        self.limit_unsent_if_upgraded();
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.watch_write(cx, written)
     }

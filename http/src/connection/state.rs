@@ -40,6 +40,9 @@ pub(crate) struct State {
     /// What takes over the connection when HTTP is done with it.
     #[cfg(feature = "websocket")]
     pub upgrade: parking_lot::Mutex<Option<Box<crate::websocket::Session>>>,
+    /// The socket has yet to be set up for WebSocket.
+    #[cfg(feature = "websocket")]
+    pub is_newly_upgraded: AtomicBool,
 }
 
 impl State {
@@ -68,6 +71,8 @@ impl State {
             broken_reply: AtomicBool::new(false),
             #[cfg(feature = "websocket")]
             upgrade: Default::default(),
+            #[cfg(feature = "websocket")]
+            is_newly_upgraded: AtomicBool::new(false),
         }
     }
 

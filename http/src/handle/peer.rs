@@ -28,6 +28,11 @@ const GROUP_BUFFERS: u64 = 4;
 /// A client that nobody waits for is dropped when it is this many buffers behind the fastest.
 const MOST_BUFFERS: u64 = 32;
 
+/// Whether a close frame may carry this code. Tungstenite's own list lacks 1014, which proxies send.
+pub(crate) fn is_close_code(code: u16) -> bool {
+    matches!(code, 1000..=1003 | 1007..=1014 | 3000..=4999)
+}
+
 /// A frame on its way. All its recipients share the payload.
 pub(crate) struct Queued {
     pub opcode: OpCode,

@@ -2,9 +2,7 @@ use std::any::Any;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use tungstenite::protocol::frame::coding::CloseCode;
-
-use super::peer::{Peer, push_all};
+use super::peer::{Peer, is_close_code, push_all};
 use super::{Message, ServerHandle};
 use crate::{ConnectionId, Error, Result};
 
@@ -45,7 +43,7 @@ impl ServerHandle {
     ///
     /// `reason` is cut to the 123 bytes that the protocol allows. Does not suspend.
     pub fn disconnect(&self, id: ConnectionId, code: u16, reason: &str) -> Result<()> {
-        if !CloseCode::from(code).is_allowed() {
+        if !is_close_code(code) {
             return Err(Error::invalid_reply(format_args!("{code} is not a WebSocket close code")));
         }
         self.open_peer(id)?.close(code.into(), reason);

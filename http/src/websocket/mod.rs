@@ -14,6 +14,7 @@ use std::time::Duration;
 pub(crate) use handshake::{Accept, Policy, is_handshake};
 pub use route::{Connection, WebSocket};
 pub(crate) use session::Session;
+pub(crate) use writer::WriteTurns;
 
 /// The settings of one port's WebSocket connections.
 #[derive(Clone, Copy)]

@@ -12,6 +12,7 @@ use super::Limits;
 use crate::Message;
 use crate::budget::{Budget, Buffer, Claim, NoRoom, Size};
 use crate::handle::message::Content;
+use crate::handle::peer::is_close_code;
 
 /// Also the size up to which a message is not counted in the budget.
 const READ_BUFFER: usize = 4096;
@@ -176,8 +177,8 @@ fn control(kind: Control, payload: Vec<u8>) -> Result<Option<Received>, Fault> {
         (Control::Close, []) => Ok(Some(Received::Close(CloseCode::Status))),
         (Control::Close, [_, _, reason @ ..]) if str::from_utf8(reason).is_err() => Err(NOT_UTF8),
         (Control::Close, &[high, low, ..]) => {
-            let code = CloseCode::from(u16::from_be_bytes([high, low]));
-            if code.is_allowed() { Ok(Some(Received::Close(code))) } else { Err(MALFORMED) }
+            let code = u16::from_be_bytes([high, low]);
+            if is_close_code(code) { Ok(Some(Received::Close(code.into()))) } else { Err(MALFORMED) }
         }
         _ => Err(MALFORMED),
     }

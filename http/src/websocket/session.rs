@@ -16,7 +16,7 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use super::Limits;
 use super::reader::{Fault, Reader, Received};
 use super::route::Callbacks;
-use super::writer::write;
+use super::writer::{WriteTurns, write};
 use crate::budget::Budget;
 use crate::error::is_undelivered;
 use crate::handle::peer::Peer;
@@ -37,7 +37,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub async fn run(self, limits: Limits, budget: &Budget) {
+    pub async fn run(self, limits: Limits, budget: &Budget, write_turns: &WriteTurns) {
         let Self { upgrade, request, value, bind } = self;
         let Ok(upgraded) = upgrade.await else { return };
         let (mut input, mut output) = tokio::io::split(TokioIo::new(upgraded));
@@ -53,7 +53,7 @@ impl Session {
             // The writer goes first, or a flood of input could keep it from its turn.
             tokio::select! {
                 biased;
-                written = write(&mut output, queued, &open.peer, limits.push_timeout) => written.is_ok(),
+                written = write(&mut output, queued, &open.peer, limits.push_timeout, write_turns) => written.is_ok(),
                 () = reading => false,
                 () = open.peer.evicted.notified() => false,
                 () = open.close_at_stop() => false,
