@@ -63,7 +63,7 @@ fn serve(options: &Options) -> Result<()> {
     }
 
     let address = env::var(ADDRESS)?.parse()?;
-    options.engine.serve(address, options.workers(), move || {
+    options.engine.serve(address, options.workers(), options.hooks(), move || {
         // Our own server would say so itself, but may_minihttp does not.
         server::report_ready();
         greet(address);

@@ -2,6 +2,7 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use clap::Parser;
+use may_swoole::co::Hooks;
 
 use crate::engine::Engine;
 
@@ -33,6 +34,9 @@ pub struct Options {
     /// How long a statement may run [default: the library's]
     #[arg(long, value_name = "N")]
     pub query_timeout_ms: Option<u64>,
+    /// Turn on all hooks in the native engine, to measure what they cost
+    #[arg(long)]
+    hooks: bool,
     /// The HTTP server that runs the handlers
     #[arg(long, default_value = "native")]
     pub engine: Engine,
@@ -45,6 +49,10 @@ impl Options {
 
     pub fn redis_url(&self) -> Option<&str> {
         self.redis_url.as_deref().filter(|url| !url.is_empty())
+    }
+
+    pub fn hooks(&self) -> Hooks {
+        if self.hooks { Hooks::ALL } else { Hooks::empty() }
     }
 
     pub fn workers(&self) -> usize {

@@ -13,6 +13,7 @@ use crate::{Workload, process};
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Server {
     Ours,
+    OursHooked,
     OursMinihttp,
     SwooleNative,
     SwooleEmulated,
@@ -26,6 +27,7 @@ impl Server {
     pub fn label(self) -> &'static str {
         match self {
             Self::Ours => "may_swoole",
+            Self::OursHooked => "may_swoole with hooks on",
             Self::OursMinihttp => "may_swoole on may_minihttp",
             Self::SwooleNative => "Swoole, native prepares",
             Self::SwooleEmulated => "Swoole, emulated prepares",
@@ -37,7 +39,7 @@ impl Server {
     }
 
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Ours | Self::OursMinihttp)
+        !matches!(self, Self::Ours | Self::OursHooked | Self::OursMinihttp)
     }
 
     pub fn is_swoole(self) -> bool {
@@ -65,6 +67,7 @@ impl Server {
         };
         match self {
             Self::Ours => beside_us("demo-server", "--engine=native"),
+            Self::OursHooked => beside_us("demo-server", "--hooks"),
             Self::OursMinihttp => beside_us("demo-server", "--engine=minihttp"),
             Self::SwooleNative => swoole("native"),
             Self::SwooleEmulated => swoole("emulated"),

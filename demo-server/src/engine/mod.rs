@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use may_swoole::co::Hooks;
 
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 
@@ -28,9 +29,15 @@ impl Engine {
     }
 
     /// Serves until SIGINT or SIGTERM.
-    pub fn serve(self, address: SocketAddr, workers: usize, ready: impl FnOnce() + Send + 'static) -> Result<()> {
+    pub fn serve(
+        self,
+        address: SocketAddr,
+        workers: usize,
+        hooks: Hooks,
+        ready: impl FnOnce() + Send + 'static,
+    ) -> Result<()> {
         match self {
-            Self::Native => native::serve(address, workers, ready),
+            Self::Native => native::serve(address, workers, hooks, ready),
             Self::Minihttp => minihttp::serve(address, ready),
         }
     }

@@ -3,14 +3,15 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
+use may_swoole::co::Hooks;
 use may_swoole::http::{Router, Server};
 
 use super::MAX_BODY_BYTES;
 use crate::failures;
 use crate::routes::{Handler, ROUTES, Request};
 
-pub fn serve(address: SocketAddr, workers: usize, ready: impl FnOnce() + Send + 'static) -> Result<()> {
-    let server = Server::new(address).workers(workers).max_body_size(MAX_BODY_BYTES);
+pub fn serve(address: SocketAddr, workers: usize, hooks: Hooks, ready: impl FnOnce() + Send + 'static) -> Result<()> {
+    let server = Server::new(address).workers(workers).hook_flags(hooks).max_body_size(MAX_BODY_BYTES);
     let server = server.on_start(move |_| {
         ready();
         Ok(())
