@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::builder::InMemory;
-use crate::connection::answer_in_memory;
+use crate::connection::{answer_in_memory, escape_target};
 use crate::{Error, ErrorKind, Result, Server, ServerHandle};
 
 impl Server {
@@ -42,7 +42,7 @@ impl TestClient {
     pub fn request(&self, method: &str, target: &str) -> TestRequest<'_> {
         TestRequest {
             server: &self.0,
-            head: http::Request::builder().method(method).uri(target),
+            head: http::Request::builder().method(method).uri(escape_target(target.as_bytes())),
             body: Ok(Bytes::new()),
             remote_addr: (Ipv4Addr::LOCALHOST, 0).into(),
         }

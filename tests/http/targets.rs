@@ -30,6 +30,17 @@ fn every_visible_character_may_stand_unescaped_as_in_swoole() {
 }
 
 #[test]
+fn the_test_client_reads_a_target_as_a_connection_does() {
+    let telling = || server().on_request(|request, response| Ok(response.end(request.uri().to_string())?));
+    let (server, in_memory) = (telling().spawn().unwrap(), telling().test_client().unwrap());
+    let mut client = Client::to(&server);
+    for character in ('!'..='~').chain(['é']) {
+        let target = format!("/a{character}z?q={character}");
+        assert_eq!(in_memory.get(&target).send().unwrap().text(), client.get(&target).text());
+    }
+}
+
+#[test]
 fn a_target_that_needs_no_escape_stays_as_sent() {
     let server = serve(|request, response| Ok(response.end(request.uri().to_string())?));
     assert_eq!(get(&server, "/\"é{}?`é{}|").text(), "/\"é{}?`é{}|");

@@ -34,6 +34,7 @@ use self::service::respond;
 use self::socket::Socket;
 use self::state::{Busy, State, Wait};
 use self::targets::LenientTargets;
+pub(crate) use self::targets::escape_target;
 use crate::settings::DEFAULT_MAX_HEADERS;
 
 /// How much hyper may read at once, or hold of a streamed reply. After an upload, a connection keeps this much.

@@ -116,6 +116,18 @@ impl Position {
     }
 }
 
+/// Escapes a target as a connection would, for a request that comes without one.
+pub(crate) fn escape_target(mut target: &[u8]) -> Vec<u8> {
+    let (mut position, mut escaped) = (Position::Path, Vec::new());
+    while !target.is_empty() {
+        match position.advance(target, &Framing::default()) {
+            0 => escaped.extend(percent_encoding::percent_encode_byte(target.get_u8()).bytes()),
+            passed => escaped.extend(target.copy_to_bytes(passed)),
+        }
+    }
+    escaped
+}
+
 /// The transport of an HTTP/1 connection.
 pub(crate) struct LenientTargets<T> {
     transport: T,
