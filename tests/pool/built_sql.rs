@@ -123,6 +123,13 @@ fn one_call_gives_a_page_and_the_total() {
             ("SELECT DISTINCT id % 2, ID % 2 FROM t WHERE id IN (?)", 2),
             ("SELECT id % 2 AS odd, COUNT(*) FROM t WHERE id IN (?) GROUP BY odd HAVING odd < 2", 2),
             ("(SELECT id FROM t WHERE id IN (?)) UNION (SELECT n FROM t ORDER BY n LIMIT 2)", 5),
+            ("(SELECT id, id FROM t WHERE id IN (?) LIMIT 2) UNION ALL SELECT 1, 2", 3),
+            ("(SELECT id FROM t WHERE id IN (?) LIMIT 2) UNION ALL SELECT 1", 3),
+            ("(SELECT id, id FROM t WHERE id IN (?))", 3),
+            ("SELECT SQL_CALC_FOUND_ROWS id FROM t WHERE id IN (?)", 3),
+            ("SELECT /*!40001 SQL_NO_CACHE */ id FROM t WHERE id IN (?)", 3),
+            ("SELECT SQL_CALC_FOUND_ROWS id FROM t WHERE id IN (?) UNION SELECT 9", 4),
+            ("SELECT HIGH_PRIORITY SQL_BUFFER_RESULT id FROM t WHERE id IN (?)", 3),
             ("SELECT id FROM t WHERE id IN (?) FOR UPDATE", 3),
             ("SELECT id FROM t WHERE id NOT IN (?) AND id < 0", 0),
         ] {
@@ -131,7 +138,8 @@ fn one_call_gives_a_page_and_the_total() {
                 assert_eq!(page.total, total, "{sql}");
             }
         }
-        for sql in ["SELECT id FROM t LIMIT 3", "DELETE FROM t", "SELECT ?"] {
+        for sql in ["SELECT id FROM t LIMIT 3", "SELECT id FROM t FETCH FIRST 3 ROWS ONLY", "DELETE FROM t", "SELECT ?"]
+        {
             assert_eq!(conn.exec_page::<u8>(sql, (), 1, 1).unwrap_err().kind(), ErrorKind::Usage, "{sql}");
         }
     }

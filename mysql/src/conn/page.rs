@@ -48,22 +48,41 @@ impl Conn {
 
         let current_page = page.max(1);
         let offset = (current_page - 1).saturating_mul(per_page);
-        // The servers add the two.
-        let bounds = [per_page, offset].map(|bound| Argument::Int(bound.min(1 << 62) as i64));
-        let rows: Vec<Row> = self.exec(&paging.page, Params::bound([&values[..], &bounds].concat()))?;
+        let rows: Vec<Row> = self.exec(&paging.page, with_bounds(&values, per_page, offset))?;
         let total = match rows.first() {
-            None if offset == 0 => Some(0),
-            Some(_) if (rows.len() as u64) < per_page => Some(offset + rows.len() as u64),
-            Some(row) if has_distinct_names(row) => self.exec_first(&paging.count, Params::bound(values))?,
-            _ => {
-                self.exec_drop(&paging.calculate, Params::bound(values))?;
-                self.query_first("SELECT FOUND_ROWS()")?
-            }
+            None if offset == 0 => 0,
+            Some(_) if (rows.len() as u64) < per_page => offset + rows.len() as u64,
+            Some(row) => self.count_rows(&paging, values, row)?,
+            None => match self.exec_first::<Row>(&paging.page, with_bounds(&values, 1, 0))? {
+                Some(row) => self.count_rows(&paging, values, &row)?,
+                None => 0,
+            },
         };
-        let total: u64 = total.unwrap_or(0);
         let data = rows.into_iter().map(T::from_row).collect::<Result<_, _>>()?;
         Ok(Page { current_page, data, last_page: total.div_ceil(per_page).max(1), per_page, total })
     }
+
+    /// Counts in the cheapest way that suits the statement, of whose rows `sample` is one.
+    fn count_rows(&self, paging: &Paging, values: Vec<Argument>, sample: &Row) -> Result<u64> {
+        let total = match (&paging.count, &paging.calculate) {
+            (Some(count), _) if has_distinct_names(sample) => self.exec_first(count, Params::bound(values))?,
+            (_, Some(calculate)) => {
+                self.exec_drop(calculate, Params::bound(values))?;
+                self.query_first("SELECT FOUND_ROWS()")?
+            }
+            _ => {
+                let mut rows = self.exec_iter::<Row>(&paging.page, with_bounds(&values, u64::MAX, 0))?;
+                return rows.try_fold(0, |total, row| row.map(|_| total + 1));
+            }
+        };
+        Ok(total.unwrap_or(0))
+    }
+}
+
+fn with_bounds(values: &[Argument], limit: u64, offset: u64) -> Params {
+    // The servers add the two.
+    let bounds = [limit, offset].map(|bound| Argument::Int(bound.min(1 << 62) as i64));
+    Params::bound([values, &bounds].concat())
 }
 
 fn has_distinct_names(row: &Row) -> bool {
