@@ -49,7 +49,7 @@ into_param! {
         Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into_param(), i128::into_param),
         Json::String(text) => text.into_param(),
         Json::Array(items) => Param(Kind::JsonArray(items)),
-        Json::Object(_) => json.to_string().into_param(),
+        Json::Object(_) => Param(Kind::JsonObject(json.to_string())),
     };
     [T: IntoParam] for Option<T> => |value| value.map_or(Param::of(Argument::Null), T::into_param);
     [T: IntoParam] for Vec<T> => |items| T::vec_into_param(items);

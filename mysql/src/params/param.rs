@@ -16,6 +16,8 @@ pub(super) enum Kind {
     List(Vec<Param>),
     /// A list under `IN (?)`, and JSON text elsewhere.
     JsonArray(Vec<Json>),
+    /// Its text, which is refused under `IN (?)`: PHP encodes a list with gaps in its keys as an object.
+    JsonObject(String),
     /// What it is, in words that follow "is".
     Unfit(&'static str),
 }
@@ -59,8 +61,9 @@ impl Param {
         Self(Kind::One(argument.into()))
     }
 
-    pub(super) fn is_list(&self) -> bool {
-        matches!(self.0, Kind::List(_) | Kind::JsonArray(_))
+    /// Whether it holds several values.
+    pub(super) fn is_collection(&self) -> bool {
+        matches!(self.0, Kind::List(_) | Kind::JsonArray(_) | Kind::JsonObject(_))
     }
 
     /// The value for a placeholder. An error says what the parameter is.
@@ -75,15 +78,19 @@ impl Param {
             Kind::List(items) if takes_list => {
                 items.into_iter().map(|item| item.into_argument(false)).collect::<Result<_, _>>().map(Argument::List)
             }
-            Kind::List(_) => Err("a list where one value belongs: a list must be flat, and stand alone in `IN (?)`"),
+            Kind::List(_) => Err(MISPLACED_LIST),
             Kind::JsonArray(items) if takes_list && items.iter().any(|item| item.is_array() || item.is_object()) => {
                 Err("a JSON array that holds arrays or objects, and `IN (?)` takes a list of single values")
             }
             Kind::JsonArray(items) if takes_list => Self::list(items).into_argument(true),
             Kind::JsonArray(items) => Ok(Argument::Bytes(Json::Array(items).to_string().into())),
+            Kind::JsonObject(_) if takes_list => Err("a JSON object, and `IN (?)` takes a list"),
+            Kind::JsonObject(text) => text.into_param().into_argument(false),
             Kind::Unfit(what) => Err(what),
         }
     }
 }
 
+pub(super) const MISPLACED_LIST: &str =
+    "a list where one value belongs: a list must be flat, and stand alone in `IN (?)`";
 const NOT_FINITE: &str = "NaN or infinite, which SQL has no value for";

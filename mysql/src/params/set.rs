@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Argument, IntoParam, Param};
+use super::{Argument, IntoParam, Param, param::MISPLACED_LIST};
 use crate::sql::{Place, Placeholders};
 
 /// The parameters of a statement. These convert to it:
@@ -64,14 +64,17 @@ impl Params {
                 return Err(format!("the statement has named parameters such as `{name}`: give them with `params!`"));
             }
             Given::Sequence(values)
-                if placeholders.len() == 1 && takes_list(0) && !values.iter().any(Param::is_list) =>
+                if placeholders.len() == 1 && takes_list(0) && !values.iter().any(Param::is_collection) =>
             {
                 vec![Param::list(values)]
             }
             Given::Tuple(values) | Given::Sequence(values) => values,
         };
         let bind = |(index, param): (usize, Param)| {
-            param.into_argument(takes_list(index)).map_err(|what| match placeholders.name(index) {
+            // JSON would otherwise pass as its text, and match nothing.
+            let is_misplaced = param.is_collection() && placeholders.is_item(index) && !takes_list(index);
+            let argument = if is_misplaced { Err(MISPLACED_LIST) } else { param.into_argument(takes_list(index)) };
+            argument.map_err(|what| match placeholders.name(index) {
                 Some(name) => format!("parameter `{name}` is {what}"),
                 None => format!("parameter {} is {what}", index + 1),
             })

@@ -45,6 +45,7 @@ fn names_bind_with_or_without_their_colon() {
 fn a_list_is_expanded_or_refused() {
     assert_eq!(inlined("a IN (?)", vec![1_u8, 2]), "a IN (1,2)");
     assert_eq!(inlined("a IN (?) ?", (json!([1, "b", null]), json!([1]))), "a IN (1,'b',NULL) '[1]'");
+    assert_eq!(inlined("a IN (0, JSON_LENGTH(?))", (json!([1]),)), "a IN (0, JSON_LENGTH('[1]'))");
     assert_eq!(inlined("a IN (?)", (Param::list(b"ab"),)), "a IN (97,98)");
     assert_eq!(inlined("WHERE t.`a` IN ( ? ) OR b", ([0; 0],)), "WHERE (t.`a` IN ( NULL) AND FALSE) OR b");
     for (problem, cause) in [
@@ -53,6 +54,10 @@ fn a_list_is_expanded_or_refused() {
         (inlined("a IN (0, ?)", ([1, 2],)), "is a list"),
         (inlined("a IN (?)", ([[1], [2]],)), "flat"),
         (inlined("a IN (?)", (json!([[1]]),)), "holds arrays"),
+        (inlined("a NOT IN (0, ?)", (json!([1, 2]),)), "is a list"),
+        (inlined("a NOT IN ((?))", (json!([1, 2]),)), "is a list"),
+        (inlined("a NOT IN (?)", (json!({ "0": 1, "2": 3 }),)), "is a JSON object"),
+        (inlined("a NOT IN (?)", vec![json!({ "0": 1, "2": 3 })]), "is a JSON object"),
         (inlined("a IN (?)", ([f64::NAN],)), "NaN"),
     ] {
         assert!(problem.contains(cause), "{problem}");

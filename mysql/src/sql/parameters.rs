@@ -24,6 +24,8 @@ pub(crate) struct Placeholder {
     /// The offset of its `?`.
     pub at: usize,
     pub place: Place,
+    /// It is a whole item of an `IN (..)`, alone or among others.
+    is_item: bool,
 }
 
 #[derive(Default)]
@@ -79,6 +81,10 @@ impl Placeholders {
         self.all.get(index).map(|placeholder| &placeholder.place)
     }
 
+    pub fn is_item(&self, index: usize) -> bool {
+        self.all.get(index).is_some_and(|placeholder| placeholder.is_item)
+    }
+
     pub fn name(&self, index: usize) -> Option<&str> {
         self.by_name.iter().find(|(_, indexes)| indexes.contains(&index)).map(|(name, _)| name.as_str())
     }
@@ -129,15 +135,20 @@ fn places(tokens: &[Located<'_>]) -> Vec<Placeholder> {
     let token = |index: usize| tokens.get(index).map_or(Symbol(b';'), |(token, _)| *token);
     // For each open parenthesis, whether it holds a row of `VALUES`.
     let (mut open, mut all) = (Vec::new(), Vec::new());
+    // And whether it holds the items of an `IN`.
+    let mut lists = Vec::new();
     for (index, (current, span)) in tokens.iter().enumerate() {
         let before = |distance| token(index.wrapping_sub(distance));
         let place = match (before(1), *current, token(index + 1)) {
-            (previous, Symbol(b'('), _) => {
+            (previous, Symbol(b'('), next) => {
+                let is_list = previous.is("in") || (previous == Symbol(b'(') && lists.last() == Some(&true));
+                lists.push(is_list && !next.is_any(&["select", "with"]));
                 open.push(open.is_empty() && (previous.is_any(&["values", "value"]) || previous == Symbol(b',')));
                 continue;
             }
             (_, Symbol(b')'), _) => {
                 open.pop();
+                lists.pop();
                 continue;
             }
             (Symbol(b'('), Symbol(b'?'), Symbol(b')')) if before(2).is("in") => {
@@ -151,7 +162,8 @@ fn places(tokens: &[Located<'_>]) -> Vec<Placeholder> {
             (_, Symbol(b'?'), _) => Place::Operand,
             _ => continue,
         };
-        all.push(Placeholder { at: span.start, place });
+        let is_whole = matches!((before(1), token(index + 1)), (Symbol(b'(' | b','), Symbol(b',' | b')')));
+        all.push(Placeholder { at: span.start, place, is_item: is_whole && lists.last() == Some(&true) });
     }
     all
 }
