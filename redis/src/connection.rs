@@ -43,6 +43,7 @@ impl Connection {
                 server.target
             )));
         }
+        self.session.check_nesting(effects)?;
         let is_stateless = effects.iter().all(|effect| matches!(effect, Effect::None | Effect::Blocks(_)));
         let is_free = match server.topology {
             Topology::Cluster(_) => !self.session.is_in_multi,
@@ -67,12 +68,13 @@ impl Connection {
         if let Ok(replies) = &replies {
             self.session.note(effects, replies);
         }
+        let strays = matches!((&self.pin, &replies), (Some(pin), Ok(replies)) if pin.is_wrong_slot(pipeline, replies));
         let is_pinned = match server.topology {
             Topology::Cluster(_) => self.session.is_in_transaction(),
             _ => !self.session.is_clean(),
         };
         self.pin.take_if(|_| !is_pinned);
-        replies
+        if strays { Err(cluster::several_slots()) } else { replies }
     }
 
     /// How long Redis may rightly keep silent. Inside `MULTI` nothing blocks.
@@ -112,6 +114,13 @@ impl Connection {
 }
 
 impl Pin {
+    /// Whether the node ran nothing because a key is not in the slot of the watched ones.
+    fn is_wrong_slot(&self, pipeline: &Pipeline, replies: &[Value]) -> bool {
+        let Some((own, _)) = self.slot else { return false };
+        let refusal = Refusal::of(&Vec::from_iter(pipeline.cmd_iter().cloned()), replies, &self.link.address);
+        refusal.and_then(|refusal| refusal.slot()).is_some_and(|slot| slot != own)
+    }
+
     fn send(&self, server: &Server, pipeline: &Pipeline, effects: &[Effect], limit: Limit) -> RedisResult<Vec<Value>> {
         let Some((slot, is_asking)) = self.slot else {
             let replies = self.link.send_all(pipeline, limit)?;

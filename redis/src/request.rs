@@ -4,7 +4,7 @@ use redis::{Cmd, ErrorKind, Pipeline, RedisResult, ServerErrorKind, Value};
 
 use crate::{
     command::{self, Effect},
-    error::usage,
+    error::{Failure, usage},
 };
 
 pub(crate) struct Request {
@@ -56,17 +56,18 @@ impl Request {
 pub(crate) fn skip_queued(mut replies: Vec<Value>, offset: usize) -> RedisResult<Vec<Value>> {
     let wanted = replies.split_off(offset);
     let exec = wanted.last().filter(|_| offset > 0);
-    match replies
-        .iter()
-        .chain(exec)
-        .find_map(|reply| if let Value::ServerError(error) = reply { Some(error) } else { None })
-    {
-        Some(error) => {
-            let cause = format!("{} {}", error.code(), error.details().unwrap_or_default());
-            Err((ErrorKind::Server(ServerErrorKind::ExecAbort), "the transaction was aborted", cause).into())
-        }
-        None => Ok(wanted),
+    let first_error = replies.iter().chain(exec).find_map(|reply| match reply {
+        Value::ServerError(error) => Some(format!("{} {}", error.code(), error.details().unwrap_or_default())),
+        _ => None,
+    });
+    let Some(cause) = first_error else { return Ok(wanted) };
+    // The commands left with `MULTI`, so without it Redis has run them one by one.
+    if let [Value::ServerError(_), ..] = replies[..] {
+        return Err(Failure::OutcomeUnknown.by_caller(format_args!(
+            "the outcome is unknown, as Redis refused MULTI and ran the commands outside a transaction: {cause}"
+        )));
     }
+    Err((ErrorKind::Server(ServerErrorKind::ExecAbort), "the transaction was aborted", cause).into())
 }
 
 /// Implements the crate's blocking connection for a type and for a reference to it, given its `run` and `run_one`.

@@ -1,8 +1,8 @@
 //! What a borrower's commands have left on a connection.
 
-use redis::Value;
+use redis::{RedisResult, Value};
 
-use crate::command::Effect;
+use crate::{command::Effect, error::usage};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Session {
@@ -19,6 +19,21 @@ impl Session {
 
     pub fn is_in_transaction(self) -> bool {
         self.is_watching || self.is_in_multi
+    }
+
+    /// Redis answers these with an error, and at `EXEC` may commit the rest all the same.
+    pub fn check_nesting(self, effects: &[Effect]) -> RedisResult<()> {
+        let mut is_in_multi = self.is_in_multi;
+        for effect in effects {
+            match effect {
+                Effect::Multi if is_in_multi => return Err(usage("a transaction cannot start inside an open MULTI")),
+                Effect::Watch if is_in_multi => return Err(usage("WATCH must come before MULTI")),
+                Effect::Multi => is_in_multi = true,
+                Effect::EndMulti => is_in_multi = false,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     pub fn note(&mut self, effects: &[Effect], replies: &[Value]) {

@@ -138,3 +138,22 @@ fn an_exhausted_pool_is_unavailable() {
     assert!(error.to_string().contains("borrowed.rs"), "{error}");
     assert!(co::Unavailable::is_in(&*anyhow::Error::from(error)));
 }
+
+#[test]
+fn a_transaction_that_has_run_is_never_called_aborted() {
+    let server = TestRedis::with_config("user writer on >secret ~* +@write");
+    let mut conn = patient(server.url()).build().unwrap().acquire().unwrap();
+    let watch_inside = pipe().atomic().incr("n", 1).cmd("WATCH").arg("n").exec(&mut conn);
+    run(&conn, "MULTI").unwrap();
+    let nested = pipe().atomic().incr("n", 1).exec(&mut conn);
+    for result in [watch_inside, nested] {
+        assert!(result.unwrap_err().to_string().contains("nothing was sent"));
+    }
+    run(&conn, "EXEC").unwrap();
+    assert!(!server.run::<bool>("EXISTS n"));
+
+    let mut writer = patient(format!("redis://writer:secret@127.0.0.1:{}", server.port())).build().unwrap();
+    let error = pipe().atomic().incr("n", 1).exec(&mut writer).unwrap_err();
+    assert!(error.is_outcome_unknown() && error.to_string().contains("NOPERM"), "{error}");
+    assert_eq!(server.run::<u32>("GET n"), 1);
+}

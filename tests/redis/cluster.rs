@@ -89,6 +89,11 @@ fn the_nodes_act_as_one_redis() {
     assert_eq!(script.key("once").invoke::<()>(&mut redis).unwrap_err().code(), Some("TRYAGAIN"));
     assert_eq!(redis.get_int("once"), Ok(Some(1)));
     assert_eq!(pipe().atomic().incr("a", 1).incr("b", 1).exec(&mut redis).unwrap_err().code(), Some("CROSSSLOT"));
+    let mut conn = redis.acquire().unwrap();
+    cmd("WATCH").arg("a").exec(&mut conn).unwrap();
+    assert_eq!(cmd("WATCH").arg("b").exec(&mut conn).unwrap_err().code(), Some("CROSSSLOT"));
+    assert_eq!(pipe().atomic().incr("b", 1).exec(&mut conn).unwrap_err().code(), Some("CROSSSLOT"));
+    drop(conn);
     assert_eq!(redis.exists(&["a", "b"]), Ok(false));
     assert!(cmd("MULTI").exec(&mut redis.acquire().unwrap()).unwrap_err().to_string().contains("WATCH one first"));
 

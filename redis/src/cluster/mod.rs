@@ -9,7 +9,7 @@ mod parts;
 mod plan;
 
 pub(crate) use map::refresh;
-pub(crate) use parts::{Part, Refusal};
+pub(crate) use parts::{Part, Refusal, several_slots};
 pub(crate) use plan::first_key;
 use redis::{Pipeline, RedisResult, Value};
 

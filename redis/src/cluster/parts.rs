@@ -115,8 +115,7 @@ impl Part {
             && std::mem::replace(&mut self.is_slot_certain, true)
             && slot != self.slot
         {
-            let advice = "give them one hash tag, as in `{user:7}:name`".to_owned();
-            return Err((ServerErrorKind::CrossSlot.into(), "a transaction has keys of several slots", advice).into());
+            return Err(several_slots());
         }
         (self.slot, self.node, self.is_asking) = match refusal {
             Refusal::Moved(slot, node) => {
@@ -128,6 +127,11 @@ impl Part {
         };
         Ok(())
     }
+}
+
+pub(crate) fn several_slots() -> RedisError {
+    let advice = "give them one hash tag, as in `{user:7}:name`".to_owned();
+    (ServerErrorKind::CrossSlot.into(), "a transaction has keys of several slots", advice).into()
 }
 
 /// Gives each part its replies.
