@@ -8,12 +8,12 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use redis::{RedisConnectionInfo, RedisResult, cmd};
+use redis::{RedisConnectionInfo, RedisError, RedisResult, cmd};
 use tokio::sync::watch;
 
 use crate::{
     dialer::Dialer,
-    error::{Failure, config},
+    error::{ErrorExt, Failure, config},
     link::{Link, Sharing},
     url::{Address, Target},
 };
@@ -75,7 +75,7 @@ impl Sentinels {
         let asking = dialer.within_timeout(sentinel, async {
             let link = match kept.take().filter(|link| link.address == *sentinel && link.is_usable()) {
                 Some(link) => link,
-                None => dialer.link(sentinel, &self.login, Sharing::Private, pending()).await?,
+                None => dialer.link(sentinel, &self.login, Sharing::Private, pending()).await.map_err(explain_login)?,
             };
             let reply = link.query(cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name)).await?;
             *kept = Some(link);
@@ -86,5 +86,14 @@ impl Sentinels {
         })??;
         let unknown = || config(format_args!("the sentinel at {sentinel} knows no primary called `{}`", self.name));
         reply.map(|(host, port)| Address::Tcp(host.into(), port)).ok_or_else(unknown)
+    }
+}
+
+fn explain_login(error: RedisError) -> RedisError {
+    match error.failure() {
+        Some(Failure::Refused) => {
+            Failure::Refused.caused_by("a sentinel takes its login from `sentinel_user` and `sentinel_password`", error)
+        }
+        _ => error,
     }
 }

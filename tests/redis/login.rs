@@ -74,6 +74,43 @@ fn tls_verifies_the_server_unless_told_not_to() {
     assert_eq!(redis.incr("n", 1), Ok(1));
 }
 
+#[cfg(feature = "redis-tls")]
+#[test]
+fn a_client_certificate_logs_in_even_in_version_1() {
+    let files = tempfile::tempdir().unwrap();
+    let folder = files.path().display();
+    let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    for line in [
+        format!("req -x509 {key} -subj /CN=authority -keyout v3.key -out v3.crt"),
+        format!("req -new {key} -subj /CN=client -keyout v1.key -out v1.csr"),
+        // Before OpenSSL 3.2 this gives version 1.
+        "x509 -req -in v1.csr -CA v3.crt -CAkey v3.key -set_serial 1 -out v1.crt".into(),
+    ] {
+        let output = std::process::Command::new("openssl").args(line.split(' ')).current_dir(&files).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    let server = TestRedis::with_tls();
+    let url =
+        |options: &str| format!("{}?verify_peer=0{}", server.tls_url(), options.replace('=', &format!("={folder}/")));
+    let mut config = cmd("CONFIG");
+    config.arg("SET").arg("tls-auth-clients").arg("yes");
+    for (name, file) in [("tls-ca-cert-file", "v3.crt"), ("tls-cert-file", "v1.crt"), ("tls-key-file", "v1.key")] {
+        config.arg(name).arg(format!("{folder}/{file}"));
+    }
+    config.exec(&mut server.admin()).unwrap();
+    assert_eq!(who(&url("&local_cert=v3.crt&local_pk=v3.key")), "default");
+    assert_eq!(who(&url("&local_cert=v1.crt&local_pk=v1.key")), "default");
+    assert!(patient(url("")).build().is_err());
+    for (options, cause) in [
+        ("&local_cert=v3.crt", "`local_pk`"),
+        ("&local_cert=v3.key", "has no certificate"),
+        ("&local_cert=v3.crt&local_pk=v1.key", "is not that of"),
+    ] {
+        let error = patient(url(options)).build().unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
 #[cfg(not(feature = "redis-tls"))]
 #[test]
 fn tls_without_its_feature_names_it() {

@@ -45,3 +45,15 @@ fn an_old_primary_that_still_answers_is_left_and_a_silent_sentinel_passed_over()
     let error = Redis::connect(servers.url().replace("/main", "/mian")).unwrap_err();
     assert!(error.kind() == ErrorKind::InvalidClientConfig && error.to_string().contains("`mian`"), "{error}");
 }
+
+#[test]
+fn a_sentinel_has_a_login_of_its_own() {
+    let servers = TestSentinel::start();
+    servers.sentinel.run::<()>("ACL SETUSER default >hunter2");
+    let mut redis = patient(servers.url() + "?sentinel_password=hunter2").build().unwrap();
+    assert_eq!(redis.incr("n", 1), Ok(1));
+    for option in ["", "?sentinel_password=hunter22"] {
+        let text = format!("{:?}", anyhow::Error::from(patient(servers.url() + option).build().unwrap_err()));
+        assert!(text.contains("`sentinel_password`") && !text.contains("hunter2"), "{text}");
+    }
+}

@@ -6,10 +6,14 @@ use tokio::net::TcpStream;
 use tokio_rustls::{
     TlsConnector,
     rustls::{
-        self, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+        self, ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme,
         client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
-        pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+        crypto::{WebPkiSupportedAlgorithms, aws_lc_rs},
+        pki_types::{
+            CertificateDer, PrivateKeyDer, ServerName, UnixTime,
+            pem::{self, PemObject},
+        },
+        sign::{CertifiedKey, SingleCertAndKey},
     },
 };
 
@@ -35,9 +39,8 @@ impl Tls {
             (None, Some(_)) => return Err("`local_pk` needs `local_cert`".into()),
             // As in PHP, one file may hold both.
             (Some(certificate), key) => {
-                let key = key.as_ref().unwrap_or(certificate);
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-                builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|error| error.to_string())?
+                let identity = identity(certificate, key.as_ref().unwrap_or(certificate))?;
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
             }
         };
         Ok(Self(Arc::new(config).into()))
@@ -46,6 +49,25 @@ impl Tls {
     pub(super) async fn secure(&self, stream: TcpStream, host: &str) -> io::Result<Stream> {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         Ok(Box::new(self.0.connect(name, stream).await?))
+    }
+}
+
+fn identity(certificate_file: &Path, key_file: &Path) -> Result<CertifiedKey, String> {
+    let chain = certificates(certificate_file)?;
+    let (certificate_name, key_name) = (certificate_file.display(), key_file.display());
+    let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| match error {
+        pem::Error::NoItemsFound => format!("{key_name} has no unencrypted private key: name one in `local_pk`"),
+        error => unreadable(key_file, error),
+    })?;
+    let key = aws_lc_rs::sign::any_supported_type(&key).map_err(|error| unreadable(key_file, error))?;
+    let identity = CertifiedKey::new(chain, key);
+    match identity.keys_match() {
+        Err(rustls::Error::NoCertificatesPresented) => Err(format!("{certificate_name} has no certificate")),
+        Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
+            Err(format!("the key in {key_name} is not that of the certificate in {certificate_name}"))
+        }
+        // The server judges the rest. It takes the X.509 v1 certificates of `openssl x509 -req`, which rustls cannot read.
+        _ => Ok(identity),
     }
 }
 
@@ -66,7 +88,8 @@ fn trusted_roots(ca_file: Option<&Path>) -> Result<RootCertStore, String> {
     }
 }
 
-/// For `verify_peer=0`, which providers with self-signed certificates ask for.
+/// For `verify_peer=0`, which providers with self-signed certificates ask for. Anyone's certificate passes, so its
+/// signature would prove nothing, and rustls could not check that of an X.509 v1 certificate.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 
@@ -84,20 +107,20 @@ impl ServerCertVerifier for AnyCertificate {
 
     fn verify_tls12_signature(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -11,6 +11,8 @@ pub(super) enum Key {
     Database,
     User,
     Password,
+    /// phpredis's `auth[]`: a password, or a user if another follows.
+    Credential,
     Sentinel,
     SentinelUser,
     SentinelPassword,
@@ -33,6 +35,7 @@ impl Key {
             "db" | "database" | "dbindex" => Self::Database,
             "user" | "username" | "auth[user]" => Self::User,
             "password" | "pass" | "auth" | "auth[pass]" => Self::Password,
+            "auth[]" | "auth[0]" | "auth[1]" => Self::Credential,
             "redis_sentinel" | "sentinel" => Self::Sentinel,
             "sentinel_user" | "sentinel_username" => Self::SentinelUser,
             "sentinel_password" => Self::SentinelPassword,
@@ -70,7 +73,12 @@ impl Key {
         let Target { login, sentinel_login, tls, mode, .. } = target;
         match self {
             // An unset variable leaves these empty.
-            Self::Database | Self::User | Self::Password | Self::SentinelUser | Self::SentinelPassword
+            Self::Database
+            | Self::User
+            | Self::Password
+            | Self::Credential
+            | Self::SentinelUser
+            | Self::SentinelPassword
                 if value.is_empty() => {}
             Self::Database => {
                 let database: u32 =
@@ -79,6 +87,12 @@ impl Key {
             }
             Self::User => *login = login.clone().set_username(value),
             Self::Password => *login = login.clone().set_password(value),
+            Self::Credential => {
+                if let Some(user) = login.password() {
+                    *login = login.clone().set_username(user);
+                }
+                *login = login.clone().set_password(value);
+            }
             Self::SentinelUser => *sentinel_login = sentinel_login.clone().set_username(value),
             Self::SentinelPassword => *sentinel_login = sentinel_login.clone().set_password(value),
             Self::Sentinel => *mode = Mode::Sentinel(value.into()),

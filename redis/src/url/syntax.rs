@@ -31,6 +31,10 @@ pub(crate) fn parse(text: &str) -> Result<Target, String> {
         _ => return Err("the URL has a `#`; in a value, write it as `%23`".into()),
     }
     let mut options = query.split('&').filter(|pair| !pair.is_empty()).map(option).collect::<Result<Vec<_>, _>>()?;
+    // `auth[]` replaces the login before the host, whose password would otherwise become its user.
+    if options.iter().any(|(key, _)| matches!(key, Key::Credential)) {
+        target.login = Default::default();
+    }
     // Whether to verify is a question only once another option may have turned TLS on.
     options.sort_by_key(|(key, _)| matches!(key, Key::Verify));
     for (key, value) in options {
@@ -88,7 +92,7 @@ fn scheme<'a>(text: &'a str, target: &mut Target) -> Result<(bool, &'a str), Str
 /// A raw password may hold any of `@/?#`, so it runs to the last `@` before the first option that we know.
 fn credentials<'a>(text: &'a str, target: &mut Target) -> Result<&'a str, String> {
     let starts_options =
-        |&at: &usize| text[at + 1..].split_once('=').is_some_and(|(name, _)| Key::named(name).is_some());
+        |&at: &usize| text[at + 1..].split_once('=').is_some_and(|(name, _)| Key::named(&decode(name)).is_some());
     let options = text.match_indices(['?', '&']).map(|(at, _)| at).find(starts_options);
     let Some(end) = text[..options.unwrap_or(text.len())].rfind('@').filter(|_| !text.starts_with('/')) else {
         return Ok(text);
