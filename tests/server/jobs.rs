@@ -103,6 +103,13 @@ fn cron_times_follow_their_zone() {
     assert_eq!(seconds_to("0 9 * * *", "Asia/Shanghai", midnight), HOUR as f64);
     assert_eq!(seconds_to("0 9 * * *", "Europe/Berlin", midnight), (7 * HOUR) as f64);
     assert_eq!(seconds_to("30 2 * * *", "Europe/Berlin", midnight), HOUR as f64);
+    assert_eq!(seconds_to("30 2,14 * * *", "Europe/Berlin", midnight), HOUR as f64);
+    assert_eq!(seconds_to("0 9 * * *", "+08:00", midnight), HOUR as f64);
+    // 210 days later, 02:30 comes twice in Berlin: at 00:30 and at 01:30 UTC.
+    let autumn = 210 * 24 * HOUR;
+    let after_first = midnight + Duration::from_secs(autumn + HOUR / 2);
+    assert_eq!(seconds_to("30 2,14 * * *", "Europe/Berlin", after_first), (autumn + 13 * HOUR + HOUR / 2) as f64);
+    assert_eq!(seconds_to("30 * * * *", "Europe/Berlin", after_first), (autumn + HOUR + HOUR / 2) as f64);
     assert_eq!(seconds_to("0/5 * * * *", "UTC", midnight), 300.0);
     assert_eq!(seconds_to("*/10 * * * * *", "UTC", midnight + ms(9999)), 10.0);
     assert_eq!(seconds_to("@daily", "UTC", midnight), (24 * HOUR) as f64);
@@ -112,7 +119,8 @@ fn cron_times_follow_their_zone() {
 fn a_schedule_that_cannot_run_fails_the_start() {
     for (cron, cause) in [
         (Cron::new("61 * * * *"), "\"61 * * * *\""),
-        (Cron::new("0 0 30 2 *"), "\"0 0 30 2 *\""),
+        (Cron::new("0 0 30 2 *"), "\"0 0 30 2 *\": no date in the future matches it"),
+        (Cron::new("@daily").time_zone("UTC+8"), "an offset such as +08:00"),
         (Cron::new("@daily").time_zone("Mars/Olympus"), "Mars/Olympus"),
     ] {
         let error = server().cron("report", cron, |_| Ok(())).spawn().err().unwrap().to_string();

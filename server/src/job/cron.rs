@@ -1,7 +1,9 @@
 use std::time::{Duration, SystemTime};
 
-use croner::parser::CronParser;
+use croner::errors::CronError;
+use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use may_swoole_runtime::host::Throttle;
 use may_swoole_runtime::{self as co};
@@ -27,7 +29,9 @@ impl Cron {
         Self { expression: expression.into(), time_zone: None, allows_overlap: false }
     }
 
-    /// A zone of the system's tz database, such as `"Asia/Shanghai"`. The default is the system's own, or `TZ`.
+    /// A zone of the system's tz database, such as `"Asia/Shanghai"`, or an offset such as `"+08:00"`.
+    ///
+    /// The default is the system's own zone, or `TZ`.
     pub fn time_zone(mut self, name: impl Into<String>) -> Self {
         self.time_zone = Some(name.into());
         self
@@ -44,14 +48,31 @@ impl Cron {
     /// # Errors
     /// `Misuse` if the expression is malformed or never matches, or if the time zone is unknown.
     pub fn next_after(&self, time: SystemTime) -> Result<SystemTime> {
-        let unusable =
-            |error| Error::misuse(format_args!("cannot use the cron expression {:?}: {error}", self.expression));
-        let pattern = CronParser::builder().sloppy_ranges(true).build().parse(&self.expression).map_err(unusable)?;
-        let zone =
-            self.time_zone.as_deref().map_or_else(|| Ok(TimeZone::system()), TimeZone::get).map_err(Error::misuse)?;
+        let unusable = |error| {
+            let cause = match error {
+                CronError::TimeSearchLimitExceeded => "no date in the future matches it".to_owned(),
+                error => error.to_string(),
+            };
+            Error::misuse(format_args!("cannot use the cron expression {:?}: {cause}", self.expression))
+        };
+        // By the default rule, "0 2,14 * * *" would run twice or not at all at 2:00 when the clocks change.
+        let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
+        let (pattern, zone) = (parser.parse(&self.expression).map_err(unusable)?, self.zone()?);
         let whole_seconds = Timestamp::try_from(time).and_then(|time| Timestamp::from_second(time.as_second()));
         let from = whole_seconds.map_err(Error::misuse)?.to_zoned_datetime(zone);
         pattern.find_next_occurrence(&from, false).map_err(unusable)?.timestamp().try_into().map_err(Error::misuse)
+    }
+
+    fn zone(&self) -> Result<TimeZone> {
+        match self.time_zone.as_deref() {
+            None => Ok(TimeZone::system()),
+            // Only offsets, because this parser would read "UTC+8" as POSIX does, which is west of Greenwich.
+            Some(offset) if offset.starts_with(['+', '-']) => DateTimeParser::new().parse_time_zone(offset),
+            Some(name) => TimeZone::get(name),
+        }
+        .map_err(|error| {
+            Error::misuse(format_args!("{error}; give a name such as Asia/Shanghai, or an offset such as +08:00"))
+        })
     }
 
     pub(super) fn run(&self, job: &Job, server: &ServerHandle, mut since: SystemTime) {
