@@ -108,7 +108,9 @@ fn a_binary_that_fails_to_start_neither_replaces_the_server_nor_follows_its_cras
     assert_eq!(program.serving_pid(), old);
     kill_process(old, Signal::KILL).unwrap();
     eventually(|| !exists(old));
-    assert_ne!(program.serving_pid(), old);
+    let new = program.serving_pid();
+    assert_ne!(new, old);
+    assert_eq!(std::fs::read_to_string(format!("/proc/{new}/comm")).unwrap(), "server\n");
     program.stop();
 }
 
@@ -136,6 +138,9 @@ fn input_and_signals_pass_through_and_no_child_outlives_the_supervisor() {
         program.log.wait_for("singleton begins");
         program.child.stdin.as_ref().unwrap().write_all(b"hello\n").unwrap();
         program.log.wait_for("input hello");
+        // In the session of a terminal, the read would have suspended it.
+        let child = program.serving_pid();
+        assert_eq!(rustix::process::getsid(Some(child)), Ok(child));
         program.signal(signal);
         assert_eq!(program.wait().code(), code);
     }

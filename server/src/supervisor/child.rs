@@ -2,6 +2,8 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, LazyLock};
@@ -33,8 +35,22 @@ pub(crate) fn get() -> Option<&'static Child> {
     CHILD.as_deref()
 }
 
+/// A binary that has been replaced on disk is started by a descriptor, whose number `ps` would show as the name.
+fn restore_name() {
+    if rustix::param::linux_execfn().to_bytes().starts_with(b"/proc/self/fd/")
+        && let Some(path) = std::env::args_os().next()
+        && let Some(name) = Path::new(&path).file_name()
+    {
+        _ = std::fs::write("/proc/self/comm", name.as_bytes());
+    }
+}
+
 impl Child {
     fn attach() -> io::Result<Arc<Self>> {
+        // In the supervisor's group, Ctrl-C would come twice: from the terminal, and passed on. In another group of
+        // the same session, reading the terminal would suspend the whole process.
+        _ = rustix::process::setsid();
+        restore_name();
         let channel = Channel(io::stdin().as_fd().try_clone_to_owned()?);
         let mut inherited = Vec::new();
         loop {

@@ -34,8 +34,7 @@ impl Program {
         let mut arguments = std::env::args_os();
         command.arg0(arguments.next().unwrap_or_default()).args(arguments);
         command.envs(self.variables.iter().cloned()).env(VARIABLE, "1").stdin(channel);
-        // In the supervisor's group, a child would get Ctrl-C twice: from the terminal, and passed on.
-        let child = command.process_group(0).spawn()?;
+        let child = command.spawn()?;
         Ok((Pid::from_child(&child), binary))
     }
 }
