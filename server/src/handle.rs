@@ -18,6 +18,7 @@ use crate::outbox::Outbox;
 use crate::routes::{Registry, RouteStats};
 use crate::settings::Settings;
 use crate::supervisor::child;
+use crate::task_group::TaskGroup;
 use crate::task_queue::TaskQueue;
 use crate::{ConnectionId, Error, Result};
 
@@ -241,6 +242,10 @@ impl ServerHandle {
 
     pub fn counters(&self, worker: usize) -> Arc<Counters> {
         self.0.workers[worker].clone()
+    }
+
+    pub fn new_task_group(&self) -> TaskGroup {
+        TaskGroup::new(self.0.settings.task_workers > 0)
     }
 
     pub fn next_connection_id(&self) -> ConnectionId {

@@ -9,6 +9,7 @@ pub use crate::port::{Connection, Protocol, Service, Worker};
 pub use crate::routes::{Registry, RouteCounters};
 pub use crate::run::Signals;
 pub use crate::settings::{MANY, check_counts, check_timeouts};
+pub use crate::task_group::TaskGroup;
 #[cfg(feature = "tls")]
 pub use crate::tls::Tls;
 pub use may_swoole_runtime::Hooks;

@@ -33,6 +33,7 @@ mod settings;
 mod supervisor;
 mod table;
 mod task;
+mod task_group;
 mod task_queue;
 mod tcp;
 #[cfg(feature = "tls")]

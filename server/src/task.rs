@@ -61,6 +61,7 @@ impl ServerHandle {
                 static LABEL: LazyLock<host::Label> =
                     LazyLock::new(|| host::Label::new("the finish callback of a task"));
                 host::name_coroutine(*LABEL);
+                ticket.enter_group();
                 run_logged(format_args!("the finish callback of task {}", ticket.name), || on_finish(outcome));
                 ticket.finish();
             });
@@ -182,6 +183,7 @@ pub(crate) fn take_tasks(server: &ServerHandle) {
             let (ticket, work) = queue.pop().await;
             _ = host::go_root(move || {
                 host::name_coroutine(label);
+                ticket.enter_group();
                 // The first defer runs last, so a task keeps its place through its own defers.
                 co::defer(move || drop(place));
                 work(ticket);

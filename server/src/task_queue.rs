@@ -9,6 +9,7 @@ use may_swoole_runtime::host;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::task_group::{Member, TaskGroup};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) type Name = Cow<'static, str>;
@@ -23,7 +24,7 @@ pub(crate) struct TaskQueue {
 #[derive(Default)]
 struct State {
     /// Oldest first, so these are the highest ids below `next_id`.
-    waiting: VecDeque<(Name, Work)>,
+    waiting: VecDeque<(Name, Option<Member>, Work)>,
     /// Tasks that have begun, until their finish callback has ended too.
     running: BTreeMap<u64, Name>,
     next_id: u64,
@@ -44,7 +45,7 @@ impl TaskQueue {
     /// Takes all of `works` or none, and returns the id of the first.
     pub fn push(&self, name: &Name, works: impl IntoIterator<Item = Work, IntoIter: ExactSizeIterator>) -> Result<u64> {
         let works = works.into_iter();
-        let count = works.len();
+        let (count, group) = (works.len(), TaskGroup::current());
         let mut state = self.state.lock();
         if state.is_closed {
             return Err(Error::new(
@@ -60,7 +61,7 @@ impl TaskQueue {
         }
         let first_id = state.next_id;
         state.next_id += count as u64;
-        state.waiting.extend(works.map(|work| (name.clone(), work)));
+        state.waiting.extend(works.map(|work| (name.clone(), group.as_ref().map(TaskGroup::add_member), work)));
         drop(state);
         (0..count).for_each(|_| self.pushed.notify_one());
         Ok(first_id)
@@ -85,9 +86,9 @@ impl TaskQueue {
     fn try_pop(self: &Arc<Self>) -> Option<(Ticket, Work)> {
         let mut state = self.state.lock();
         let id = state.first_waiting_id();
-        let (name, work) = state.waiting.pop_front()?;
+        let (name, member, work) = state.waiting.pop_front()?;
         state.running.insert(id, name.clone());
-        Some((Ticket { queue: self.clone(), id, name, is_finished: false }, work))
+        Some((Ticket { queue: self.clone(), id, name, member, is_finished: false }, work))
     }
 
     /// How many tasks are waiting or running.
@@ -102,7 +103,7 @@ impl TaskQueue {
         for (id, name) in &state.running {
             host::warn(format_args!("task {name} (id {id}) had not finished when the server stopped"));
         }
-        for (id, (name, _)) in (state.first_waiting_id()..).zip(&state.waiting) {
+        for (id, (name, ..)) in (state.first_waiting_id()..).zip(&state.waiting) {
             host::warn(format_args!("task {name} (id {id}) had not begun when the server stopped, and will not run"));
         }
     }
@@ -113,10 +114,18 @@ pub(crate) struct Ticket {
     queue: Arc<TaskQueue>,
     pub id: u64,
     pub name: Name,
+    member: Option<Member>,
     is_finished: bool,
 }
 
 impl Ticket {
+    /// Puts the tasks that the calling coroutine queues into this task's group.
+    pub fn enter_group(&self) {
+        if let Some(member) = &self.member {
+            member.group.enter();
+        }
+    }
+
     pub fn finish(mut self) {
         self.is_finished = true;
     }

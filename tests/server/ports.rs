@@ -1,6 +1,7 @@
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, mpsc};
 
+use may_swoole::co;
 use may_swoole::http::{Server, TcpPort};
 use may_swoole::server::{ConnectionId, TcpClient};
 
@@ -44,6 +45,46 @@ fn all_ports_share_ids_and_statistics_and_reach_each_others_clients() {
     assert_eq!(line(&device).unwrap(), "from http");
     assert_eq!(get_on(UnixStream::connect(&web).unwrap(), "/").unwrap(), "fourth");
     assert_eq!((running.stats().accept_count, running.stats().request_count), (5, 4));
+}
+
+#[test]
+fn a_stop_keeps_open_only_the_connections_whose_tasks_may_still_answer() {
+    let gate = Gate::new();
+    // From a child coroutine, through a second task.
+    let devices = TcpPort::new(ANY).framing(by_line()).on_receive(with!(gate => move |server, id, packet| {
+        let (server, gate) = (server.clone(), gate.clone());
+        let first = with!(server => move || {
+            gate.pass();
+            server.task("second", with!(server => move || Ok(server.send(id, packet)?)))?;
+            Ok(())
+        });
+        co::go(move || server.task("first", first))?.join()??;
+        Ok(())
+    }));
+    let chat = Server::new(ANY).on_message(with!(gate => move |server, id, _| {
+        let work = with!(gate => move || {
+            gate.pass();
+            Ok("done")
+        });
+        server.task_then("report", work, with!(server => move |text| Ok(server.push(id, text?)?)))?;
+        Ok(())
+    }));
+    let server = chat.workers(1).task_workers(2).max_wait_time(AGES).listen(devices).spawn().unwrap();
+    let [device, idle_device] = [(); 2].map(|()| TcpClient::connect(server.local_addrs()[1], by_line()).unwrap());
+    let [mut browser, mut idle_browser] =
+        [(); 2].map(|()| tungstenite::client("ws://test/", connect(server.local_addr())).unwrap().0);
+    device.send("work\r\n").unwrap();
+    browser.send("work".into()).unwrap();
+    eventually(|| server.stats().tasking_num == 2 && server.clients().len() == 2);
+    server.shutdown();
+    assert_eq!(line(&idle_device), None);
+    assert!(idle_browser.read().unwrap().is_close());
+    gate.open();
+    assert_eq!((line(&device).as_deref(), line(&device)), (Some("work"), None));
+    assert_eq!(browser.read().unwrap().to_text().unwrap(), "done");
+    assert!(browser.read().unwrap().is_close());
+    drop((device, idle_device, browser, idle_browser));
+    server.wait().unwrap();
 }
 
 #[test]

@@ -86,12 +86,13 @@ fn a_stop_drains_tasks_their_finish_callbacks_and_the_tasks_that_those_queue() {
     let server = server_on(port).workers(2).task_workers(1).on_shutdown(with!(events => move |server| {
         events.done(server.task("late", || Ok(())).unwrap_err())
     }));
-    let server = server.spawn().unwrap();
-    let client = TcpClient::connect(server.local_addr(), by_line()).unwrap();
-    eventually(|| server.stats().tasking_num == 1);
-    server.shutdown();
-    assert_eq!(line(&client), None);
+    let server = server.listen(TcpPort::new(ANY)).spawn().unwrap();
+    let [client, idle] = [0, 1].map(|port| TcpClient::connect(server.local_addrs()[port], by_line()).unwrap());
+    eventually(|| server.stats().tasking_num == 1 && server.clients().len() == 2);
     drop(client);
+    server.shutdown();
+    assert_eq!(line(&idle), None);
+    drop(idle);
     gate.open();
     server.wait().unwrap();
     assert_eq!(

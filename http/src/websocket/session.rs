@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use may_swoole_runtime::host;
-use may_swoole_server::host::{catch, log_failure, run_logged};
+use may_swoole_server::host::{TaskGroup, catch, log_failure, run_logged};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -45,7 +45,7 @@ impl Session {
         let (peer, queued) = Peer::new(server.next_connection_id(), value, limits.buffer_size);
         server.peers.add(peer.clone());
         let turns = Arc::new(Semaphore::new(MAX_RUNNING as usize));
-        let open = Open { callbacks: bind(peer.id), server, peer, turns };
+        let open = Open { callbacks: bind(peer.id), tasks: server.new_task_group(), server, peer, turns };
         open.call("on_open", move |callbacks| callbacks.open(request));
 
         let has_sent_close = {
@@ -76,6 +76,7 @@ struct Open {
     server: ServerHandle,
     peer: Arc<Peer>,
     callbacks: Arc<dyn Callbacks>,
+    tasks: TaskGroup,
     /// One permit for each message callback that may still start.
     turns: Arc<Semaphore>,
 }
@@ -113,8 +114,9 @@ impl Open {
     /// Never returns.
     async fn close_at_stop(&self) {
         self.server.stopping().await;
-        // Callbacks that are running may still want to answer.
+        // Callbacks that are running, and their tasks, may still want to answer.
         let turns = self.turns.acquire_many(MAX_RUNNING).await;
+        self.tasks.finished().await;
         self.peer.close(CloseCode::Away, "server shutting down");
         drop(turns);
         std::future::pending().await
@@ -122,8 +124,9 @@ impl Open {
 
     /// Runs a callback in a new coroutine.
     fn call(&self, name: &'static str, callback: impl FnOnce(&dyn Callbacks) -> HandlerResult + 'static) {
-        let (callbacks, peer) = (self.callbacks.clone(), self.peer.clone());
+        let (callbacks, peer, tasks) = (self.callbacks.clone(), self.peer.clone(), self.tasks.clone());
         let started = host::go_root(move || {
+            tasks.enter();
             if let Err(error) = catch(|| callback(&*callbacks)) {
                 log_failure(name, &error);
                 // A failed push to some other client is no reason to close this one.

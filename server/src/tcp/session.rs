@@ -10,12 +10,14 @@ use std::time::Duration;
 use may_swoole_runtime::host::{self, Throttle};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use super::TcpPortFor;
 use super::framing::{LARGEST_READ, Packets};
 use crate::outbox::Outbox;
 use crate::port::{Connection, Worker};
+use crate::task_group::TaskGroup;
 use crate::{ConnectionId, Error, ErrorKind, HandlerResult, callback};
 
 /// While this many `on_receive` calls of one connection are suspended, its further packets stay unread.
@@ -53,7 +55,8 @@ async fn run<H: Send + Sync + 'static>(
     let (server, outbox) = (&tcp.worker.server, Arc::new(Outbox::new(remote_addr, tcp.port.send_buffer_size)));
     let id = server.next_connection_id();
     server.0.outboxes.insert(id, outbox.clone());
-    let session = Arc::new(Session { tcp, id, outbox, turns: Semaphore::new(MAX_RUNNING as usize) });
+    let tasks = server.new_task_group();
+    let session = Arc::new(Session { tcp, id, outbox, tasks, turns: Semaphore::new(MAX_RUNNING as usize) });
     // A guard, so that it also happens when a stopping server drops the connection.
     let open = scopeguard::guard(session.clone(), Session::end);
     session.start("on_connect", |session| (session.tcp.port.connect)(&session.tcp.handle, session.id, ()));
@@ -81,6 +84,7 @@ struct Session<H> {
     tcp: Arc<TcpWorker<H>>,
     id: ConnectionId,
     outbox: Arc<Outbox>,
+    tasks: TaskGroup,
     /// One permit for each `on_receive` that may still begin.
     turns: Semaphore,
 }
@@ -128,6 +132,9 @@ impl<H: Send + Sync + 'static> Session<H> {
         }
         // The client is still there, and callbacks that are running may want to answer.
         _ = self.turns.acquire_many(MAX_RUNNING).await;
+        if self.tcp.worker.server.is_stopping() {
+            self.tasks.finished().await;
+        }
     }
 
     fn deliver(self: &Arc<Self>, packet: bytes::Bytes) {
@@ -143,15 +150,22 @@ impl<H: Send + Sync + 'static> Session<H> {
 
     /// Returns when the outbox is closed and all of it is written.
     async fn write(&self, output: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        static STALLS: Throttle = Throttle::new();
         let (mut batch, limit) = (Vec::new(), self.tcp.port.send_timeout);
+        let warn = |_: &Elapsed| {
+            let client = self.outbox.remote_addr;
+            STALLS.warn(format_args!(
+                "dropping the TCP connection from {client}: it has taken nothing for send_timeout ({limit:?})"
+            ));
+        };
         while self.outbox.take(&mut batch).await {
             let mut rest = &batch[..];
             while !rest.is_empty() {
-                if timeout(limit, output.write_buf(&mut rest)).await?? == 0 {
+                if timeout(limit, output.write_buf(&mut rest)).await.inspect_err(warn)?? == 0 {
                     return Err(io::ErrorKind::WriteZero.into());
                 }
             }
-            timeout(limit, output.flush()).await??;
+            timeout(limit, output.flush()).await.inspect_err(warn)??;
             batch.clear();
             batch.shrink_to(LARGEST_READ);
         }
@@ -162,6 +176,7 @@ impl<H: Send + Sync + 'static> Session<H> {
     fn start(self: &Arc<Self>, name: &'static str, call: impl FnOnce(&Self) -> HandlerResult + 'static) {
         let session = self.clone();
         let started = host::go_root(move || {
+            session.tasks.enter();
             let Err(error) = callback::catch(|| call(&session)) else { return };
             let is_disconnected =
                 error.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::Disconnected);
