@@ -132,6 +132,22 @@ fn after_a_stack_overflow_the_next_request_is_answered() {
 }
 
 #[test]
+fn only_the_second_ctrl_c_cuts_off_the_work_of_a_child_that_a_reload_has_retired() {
+    let mut program = supervised();
+    let (old, idle) = (program.serving_pid(), connect(program.address(0)));
+    program.get("/background");
+    program.signal(Signal::USR1);
+    assert_eq!(std::io::read_to_string(idle).unwrap(), "");
+    let new = program.serving_pid();
+    program.signal(Signal::INT);
+    eventually(|| !exists(new));
+    assert!(exists(old) && program.log.with("had not ended").is_empty(), "{:#?}", program.log.all());
+    program.signal(Signal::INT);
+    assert!(program.wait().success());
+    program.log.wait_for("had not ended when the server stopped");
+}
+
+#[test]
 fn input_and_signals_pass_through_and_no_child_outlives_the_supervisor() {
     for (signal, code) in [(Signal::INT, Some(0)), (Signal::HUP, Some(129)), (Signal::KILL, None)] {
         let mut program = Program::start_by(&["env", "--default-signal"], "supervised");

@@ -39,6 +39,7 @@ pub(super) fn catch(server: ServerHandle) -> io::Result<Caught> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut reload = signal(SignalKind::user_defined1())?;
     tokio::spawn(async move {
+        let mut was_interrupted = false;
         loop {
             let is_interrupt = tokio::select! {
                 _ = terminate.recv() => false,
@@ -50,8 +51,11 @@ pub(super) fn catch(server: ServerHandle) -> io::Result<Caught> {
                     continue;
                 }
             };
+            // The stop that a reload began does not count: for the user, this Ctrl-C is the first.
+            let is_urgent = is_interrupt && (was_interrupted || !child::get().is_some_and(|child| child.is_retired()));
+            was_interrupted |= is_interrupt;
             match child::get() {
-                _ if is_interrupt && server.has_reached(Phase::Draining) => server.advance(Phase::Stopping),
+                _ if is_urgent && server.has_reached(Phase::Draining) => server.advance(Phase::Stopping),
                 Some(child) if child.is_retired() && !server.is_stopping() => server.advance(Phase::Retiring),
                 Some(child) => {
                     child.report_signaled();
