@@ -78,10 +78,20 @@ impl Options {
             let number = self.get(key).map(str::parse::<u32>).transpose();
             number.map_err(|_| format!("`{}` must be a whole number", key.name()))
         };
-        let limit = |key, unit: Duration| {
-            number(key).map(|count| count.map(|count| if count == 0 { Duration::MAX } else { unit * count }))
-        };
         let (second, milli) = (Duration::from_secs(1), Duration::from_millis(1));
+        let limit = |key: Key, usual_unit: Duration| {
+            let Some(text) = self.get(key) else { return Ok(None) };
+            let units = [("ms", milli), ("s", second), ("m", 60 * second), ("", usual_unit)];
+            let parse = |(name, unit): (&str, Duration)| Some(unit * text.strip_suffix(name)?.parse::<u32>().ok()?);
+            match units.into_iter().find_map(parse) {
+                Some(limit) => Ok(Some(if limit.is_zero() { Duration::MAX } else { limit })),
+                None => Err(format!("`{}` must be a whole number, which may end in ms, s or m", key.name())),
+            }
+        };
+        if let Ok(Some(_)) = number(Key::Timeout) {
+            return Err("`timeout` needs a unit, as in 5s or 500ms".into());
+        }
+        let dial_timeout = limit(Key::Timeout, second)?;
         let time_zone = match self.get(Key::TimeZone) {
             None | Some("local" | "auto") => None,
             // Servers know the name only if their time zone tables are loaded.
@@ -94,7 +104,7 @@ impl Options {
         Ok(Tuning {
             max_size: number(Key::MaxSize)?.map(|size| size as usize),
             acquire_timeout: limit(Key::AcquireSeconds, second)?,
-            connect_timeout: limit(Key::ConnectSeconds, second)?.or(limit(Key::ConnectMillis, milli)?),
+            connect_timeout: limit(Key::ConnectSeconds, second)?.or(limit(Key::ConnectMillis, milli)?).or(dial_timeout),
             query_timeout: limit(Key::QuerySeconds, second)?.or(limit(Key::QueryMillis, milli)?),
             emulate_prepares: self.get(Key::Emulate).map(|_| self.switch(Key::Emulate)).transpose()?,
             time_zone: time_zone.map(str::to_owned),

@@ -51,6 +51,8 @@ fn what_frameworks_and_providers_write_is_read() {
     assert_eq!((prisma.max_size, prisma.acquire_timeout), (Some(5), Some(Duration::MAX)));
     assert_eq!(prisma.connect_timeout, Some(Duration::from_secs(7)));
     assert_eq!(target("mysql://db?connectTimeout=7000").tuning.connect_timeout, prisma.connect_timeout);
+    let go = target("mysql://db?timeout=7s&readTimeout=500ms&writeTimeout=1m").tuning;
+    assert_eq!((go.connect_timeout, go.query_timeout), (prisma.connect_timeout, Some(Duration::from_millis(500))));
 }
 
 #[test]
