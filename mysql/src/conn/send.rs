@@ -138,11 +138,12 @@ impl State {
         };
         let traits = request.statement.traits;
         leftovers.hide(session, traits, is_cleared, !transaction.is_outside()).await?;
-        session.make_ready(request).await?;
+        // Ahead of the prepare. After one that fails, they would wipe its error from `SHOW ERRORS`.
         let openings = transaction.take_openings();
         for opening in &openings {
             session.wire.send_ahead(opening).await?;
         }
+        session.make_ready(request).await?;
         // An error does not stop the commands behind it. If an opening fails, the connection is given up, which undoes
         // the statement only if it ran in a transaction and did not commit that.
         if !openings.is_empty() && !traits.repeatable {

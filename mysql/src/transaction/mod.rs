@@ -189,7 +189,10 @@ impl Transaction {
     pub fn note_failure(&mut self, may_commit: bool, error: &Error, autocommits: bool) {
         self.note_run(may_commit);
         self.phase = match self.phase {
-            Phase::Open if error.code() == Some(DEADLOCK) => Phase::Ended(error.clone()),
+            // With another state it is from a `SIGNAL`, which undoes nothing.
+            Phase::Open if error.code() == Some(DEADLOCK) && matches!(error.sql_state(), None | Some("40001")) => {
+                Phase::Ended(error.clone())
+            }
             // A borrower that sends DDL in a transaction of its own expects the commit.
             Phase::Open if may_commit && self.is_outside() && !is_conflict(error) => Phase::Unsure(None),
             Phase::Open => Phase::Unsure(Some(error.clone())),
