@@ -1,6 +1,6 @@
 //! `exec_batch` gives what a loop gives.
 
-use may_swoole::pool::{Conn, IntoParam, Param, Result, Row, json_encode};
+use may_swoole::pool::{Conn, IntoParam, Param, Result, Row, Value, json_encode};
 
 use crate::{support::*, values::both_ways};
 
@@ -29,7 +29,7 @@ fn a_batch_leaves_what_a_loop_leaves() {
         None::<u8>.into_param(),
         2.into_param(),
     ];
-    let cases: [(&str, Vec<Param>); 10] = [
+    let cases: [(&str, Vec<Param>); 12] = [
         ("INSERT INTO b (v, n) VALUES (LAST_INSERT_ID(), ?)", numbers(&[1, 2, 3, 4])),
         ("INSERT INTO b (n) VALUES (?); -- end", numbers(&Vec::from_iter(1..=300))),
         ("INSERT INTO b (n) VALUES (?)", numbers(&[1, 2, 3, 2, 4, 5])),
@@ -42,6 +42,8 @@ fn a_batch_leaves_what_a_loop_leaves() {
         ("INSERT INTO b (v) VALUES (?)", mixed),
         ("INSERT INTO b (d) VALUES (1.1 + ?)", texts(&["2.2", "2.2", "2.2", "2.2"])),
         ("INSERT INTO b (n) VALUES (?)", texts(&["1", "2", "3.5", "1e2", "6"])),
+        ("INSERT INTO b (v) VALUES (? + INTERVAL 1 DAY)", vec![Value::Date(2024, 2, 29, 0, 0, 0, 0).into_param(); 4]),
+        ("INSERT IGNORE INTO b (v) VALUES (HEX(UPPER(?)))", vec![b"\xffa".into_param(); 4]),
         ("INSERT INTO b (bits) VALUES (?)", texts(&["1", "2", "3", "4"])),
     ];
     let db = Db::new();

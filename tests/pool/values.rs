@@ -251,3 +251,33 @@ fn reads_that_share_a_connection_keep_their_own_values() {
         });
     }
 }
+
+#[test]
+fn a_parameter_may_be_a_whole_sort_key() {
+    let db = Db::new();
+    db.run("CREATE TABLE s (n INT); INSERT INTO s VALUES (2), (1)");
+    for conn in both_ways(&db) {
+        let rows = |tail| conn.exec::<u8>(format!("SELECT n FROM s {tail}"), ("x",)).unwrap();
+        for tail in
+            ["ORDER BY ?, n", "ORDER BY n, ? DESC", "ORDER BY (SELECT ?), n", "GROUP BY ABS(n), n, ? ORDER BY n"]
+        {
+            assert_eq!(rows(tail), [1, 2], "{tail}");
+        }
+        assert_eq!(conn.exec::<u8>("SELECT n FROM s ORDER BY ? LIMIT ?, ?", (1, 0, 1)).unwrap(), [1]);
+    }
+}
+
+#[test]
+fn a_time_keeps_its_fraction_in_a_text_column() {
+    let db = Db::new();
+    db.run("CREATE TABLE s (id SERIAL, moment VARCHAR(30), span VARCHAR(30))");
+    for conn in both_ways(&db) {
+        conn.query_drop("DELETE FROM s").unwrap();
+        for micros in [0, 500, 0, 500] {
+            let times = (Value::Date(2024, 2, 29, 13, 5, 9, micros), Value::Time(true, 1, 1, 0, 1, micros));
+            conn.exec_drop("INSERT INTO s (moment, span) VALUES (?, ?)", times).unwrap();
+        }
+        let stored: Vec<String> = conn.query("SELECT CONCAT(moment, ' ', span) FROM s ORDER BY id").unwrap();
+        assert_eq!(stored, ["2024-02-29 13:05:09 -25:00:01", "2024-02-29 13:05:09.000500 -25:00:01.000500"].repeat(2));
+    }
+}

@@ -89,11 +89,16 @@ fn can_be_repeated_in_text(request: &Request) -> bool {
     placeholders.end.is_some() && placeholders.always_holds() && !sql.to_ascii_lowercase().contains("row_count")
 }
 
-/// There is no literal for a `FLOAT`, and MySQL computes with a quoted number as a double unless it is a parameter.
+/// There is no literal for a `FLOAT`. In an expression, a parameter takes its type from what is around it and a literal
+/// does not: MySQL computes with a quoted number as a double, and both servers treat `_binary` data unlike text.
 fn means_the_same_in_text(request: &Request) -> bool {
     let placeholders = &request.statement.placeholders;
-    let is_same = |(value, place): (&Argument, &Place)| {
-        !matches!(value, Argument::Float(_)) && (*place == Place::Value || !value.is_numeric_text())
+    let is_same = |(value, place): (&Argument, &Place)| match value {
+        Argument::Float(_) => false,
+        _ if *place == Place::Value => true,
+        Argument::Temporal(..) => false,
+        Argument::Bytes(bytes) => !value.is_numeric_text() && str::from_utf8(bytes).is_ok(),
+        _ => true,
     };
     let places = placeholders.iter().map(|placeholder| &placeholder.place);
     request.values.len() == placeholders.len()

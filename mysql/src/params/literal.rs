@@ -3,7 +3,10 @@
 use core::fmt::NumBuffer;
 use std::io::Write;
 
-use mysql_common::{Value, constants::ColumnType::MYSQL_TYPE_DATE};
+use mysql_common::{
+    Value,
+    constants::ColumnType::{self, MYSQL_TYPE_DATE},
+};
 
 use super::Argument;
 use crate::sql::{Escapes, Place, Placeholders};
@@ -96,7 +99,18 @@ fn write(argument: &Argument, quoting: Quoting, out: &mut Vec<u8>) {
             out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
             out.push(b'\'');
         }
-        Argument::Temporal(kind, value) => _ = temporal(*kind == MYSQL_TYPE_DATE, value, out),
+        Argument::Temporal(kind, value) => {
+            out.extend(match value {
+                Value::Time(..) => b"TIME".as_slice(),
+                _ if *kind == MYSQL_TYPE_DATE => b"DATE",
+                // Some modes refuse a typed literal with zeros even where it is only compared.
+                Value::Date(_, 0, ..) | Value::Date(_, _, 0, ..) => b"",
+                _ => b"TIMESTAMP",
+            });
+            out.push(b'\'');
+            _ = temporal(*kind, value, out);
+            out.push(b'\'');
+        }
         Argument::List(items) if items.is_empty() => out.extend(NO_ROWS.as_bytes()),
         Argument::List(items) => {
             for item in items {
@@ -128,21 +142,32 @@ fn quote(text: &[u8], quoting: Quoting, out: &mut Vec<u8>) {
     out.push(b'\'');
 }
 
-fn temporal(is_date: bool, value: &Value, out: &mut Vec<u8>) -> std::io::Result<()> {
+/// Appends a date or a time in the server's notation.
+fn temporal(kind: ColumnType, value: &Value, out: &mut Vec<u8>) -> std::io::Result<()> {
     let micros = match *value {
-        Value::Date(year, month, day, ..) if is_date => return write!(out, "DATE'{year:04}-{month:02}-{day:02}'"),
+        Value::Date(year, month, day, ..) if kind == MYSQL_TYPE_DATE => {
+            return write!(out, "{year:04}-{month:02}-{day:02}");
+        }
         Value::Date(year, month, day, hour, minute, second, micros) => {
-            // Some modes refuse a typed literal with zeros even where it is only compared.
-            let keyword = if month == 0 || day == 0 { "" } else { "TIMESTAMP" };
-            write!(out, "{keyword}'{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")?;
+            write!(out, "{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")?;
             micros
         }
         Value::Time(is_negative, days, hours, minutes, seconds, micros) => {
             let (sign, hours) = (if is_negative { "-" } else { "" }, u64::from(days) * 24 + u64::from(hours));
-            write!(out, "TIME'{sign}{hours:02}:{minutes:02}:{seconds:02}")?;
+            write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}")?;
             micros
         }
         _ => unreachable!("a temporal argument holds a date or a time"),
     };
-    if micros == 0 { write!(out, "'") } else { write!(out, ".{micros:06}'") }
+    if micros == 0 { Ok(()) } else { write!(out, ".{micros:06}") }
+}
+
+/// The text of a `DATETIME` or `TIME`.
+pub(crate) fn time_as_text(argument: &Argument) -> Option<Argument> {
+    let mut text = Vec::new();
+    match argument {
+        Argument::Temporal(kind, value) if *kind != MYSQL_TYPE_DATE => temporal(*kind, value, &mut text).ok()?,
+        _ => return None,
+    }
+    Some(Argument::Bytes(text))
 }

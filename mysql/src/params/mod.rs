@@ -13,6 +13,6 @@ mod tests;
 pub(crate) use argument::Argument;
 #[cfg(feature = "sea-query")]
 pub(crate) use built::from_built;
-pub(crate) use literal::{Quoting, inline, inlined_len};
+pub(crate) use literal::{Quoting, inline, inlined_len, time_as_text};
 pub use param::{IntoParam, Param};
 pub use set::Params;

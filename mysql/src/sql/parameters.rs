@@ -38,6 +38,8 @@ pub(crate) struct Placeholders {
     is_misread_in_double_bytes: bool,
     /// Where the last token ends, leaving out semicolons. `None` if it cannot be cut off there.
     pub end: Option<usize>,
+    /// A placeholder is a whole key of `ORDER BY`, `GROUP BY` or `PARTITION BY`.
+    pub has_sort_key: bool,
 }
 
 impl Placeholders {
@@ -66,7 +68,8 @@ impl Placeholders {
             sql.as_bytes().array_windows().any(|pair| matches!(pair, [0x80..=0xFF, b'\\' | b'`']));
         let last = tokens.iter().rfind(|(token, _)| *token != Token::Symbol(b';'));
         let end = last.map(|(_, span)| span.end).filter(|&end| locate(&sql[..end]).is_some());
-        Ok((sql, Self { all, by_name, misread_under, is_misread_in_double_bytes, end }))
+        let has_sort_key = has_sort_key(&tokens);
+        Ok((sql, Self { all, by_name, misread_under, is_misread_in_double_bytes, end, has_sort_key }))
     }
 
     pub fn len(&self) -> usize {
@@ -166,6 +169,33 @@ fn places(tokens: &[Located<'_>]) -> Vec<Placeholder> {
         all.push(Placeholder { at: span.start, place, is_item: is_whole && lists.last() == Some(&true) });
     }
     all
+}
+
+fn has_sort_key(tokens: &[Located<'_>]) -> bool {
+    use Token::Symbol;
+    // Whether a comma would start a key, here and outside each open parenthesis.
+    let (mut in_keys, mut outer) = (false, Vec::new());
+    let mut starts_key = false;
+    for (index, (token, _)) in tokens.iter().enumerate() {
+        match token {
+            Symbol(b'?') if starts_key => match tokens.get(index + 1) {
+                Some((Symbol(operator), _)) if !b",);".contains(operator) => {}
+                _ => return true,
+            },
+            Symbol(b'(') => outer.push(std::mem::take(&mut in_keys)),
+            Symbol(b')') => in_keys = outer.pop().unwrap_or(false),
+            _ if token.is("by") => in_keys = true,
+            _ if token.is_any(&["limit", "select", "update"]) => in_keys = false,
+            _ => {}
+        }
+        starts_key = match token {
+            Symbol(b'(' | b'+') => starts_key,
+            Symbol(b',') => in_keys,
+            _ if token.is("select") => starts_key,
+            _ => token.is("by"),
+        };
+    }
+    false
 }
 
 /// Where the column starts that `tokens` end with, if a condition starts there too.

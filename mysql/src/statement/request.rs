@@ -35,6 +35,8 @@ impl Request {
         let is_text = emulates_prepares
             || statement.protocol == Protocol::Text
             || statement.preparing.is_impossible.load(Relaxed)
+            // MySQL 8.0 announces such a parameter and never describes it, so its reply would seem to have no end.
+            || statement.placeholders.has_sort_key
             // Each length of a list would need a prepared statement of its own.
             || values.iter().any(|value| matches!(value, Argument::List(_)))
             // MySQL cannot prepare many of these, and its refusal would replace what `SHOW WARNINGS` is to show.

@@ -137,6 +137,8 @@ impl Connection {
         if prepared.converts_any(values) {
             self.used_up.push(key);
         }
+        let exact = if self.is_mariadb { None } else { prepared.with_fractions_kept(values) };
+        let values = exact.as_deref().unwrap_or(values);
         self.queue_with(Command::COM_STMT_EXECUTE, Awaited::Execute(key), |packet| execute::write(id, values, packet));
     }
 

@@ -10,7 +10,7 @@ use mysql_common::{
 };
 
 use super::columns::Columns;
-use crate::params::Argument;
+use crate::params::{Argument, time_as_text};
 
 pub(super) struct Prepared {
     pub id: u32,
@@ -35,6 +35,16 @@ impl Prepared {
     /// and one `'1.5'` makes the parameter a decimal for good.
     pub fn converts_any(&self, arguments: &[Argument]) -> bool {
         arguments.iter().zip(&self.converts_text).any(|(argument, converts)| *converts && argument.is_numeric_text())
+    }
+
+    /// MySQL drops the fraction of a second when it writes a time parameter to a text column, and after one such
+    /// run it does so for text too. Returns the arguments with text for such times, if there are any.
+    pub fn with_fractions_kept(&self, arguments: &[Argument]) -> Option<Vec<Argument>> {
+        let is_write = self.columns.parsed.is_empty();
+        let pairs = || arguments.iter().zip(&self.converts_text);
+        let as_text = |(argument, converts): (_, &bool)| (!converts).then(|| time_as_text(argument))?;
+        (is_write && pairs().any(|pair| as_text(pair).is_some()))
+            .then(|| pairs().map(|pair| as_text(pair).unwrap_or_else(|| pair.0.clone())).collect())
     }
 }
 
@@ -75,6 +85,7 @@ pub(crate) fn execute_len(arguments: &[Argument]) -> usize {
     let len = |argument: &Argument| match argument {
         Argument::Bytes(bytes) => bytes.len(),
         Argument::Decimal(digits) => digits.len(),
+        Argument::Temporal(..) => 32,
         _ => 4,
     };
     arguments.iter().map(|argument| len(argument) + 12).sum::<usize>() + 12
