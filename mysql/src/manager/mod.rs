@@ -5,6 +5,7 @@ mod catalog;
 mod connect;
 mod facts;
 mod kill;
+mod login;
 mod reset;
 mod schedule;
 mod setup;

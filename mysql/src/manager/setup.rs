@@ -15,7 +15,9 @@ use mysql_common::prelude::FromRow;
 use super::{
     MysqlManager,
     facts::{Facts, check_ready},
-    kill, reset,
+    kill,
+    login::LastLogin,
+    reset,
     schedule::Schedule,
 };
 use crate::{
@@ -41,6 +43,7 @@ pub(super) struct Findings {
     next_spare_trial: Schedule,
     shortest_round_trip_micros: AtomicU64,
     size_warning: Once,
+    last_login: LastLogin,
 }
 
 impl Findings {
@@ -51,6 +54,7 @@ impl Findings {
             next_spare_trial: Schedule::now(),
             shortest_round_trip_micros: u64::MAX.into(),
             size_warning: Once::new(),
+            last_login: LastLogin::default(),
         }
     }
 
@@ -174,27 +178,22 @@ impl MysqlManager {
     /// Learns what the server takes, what the login has set, and how much room the server has.
     async fn survey(&self, session: &mut Session) -> Result<()> {
         let (rollback, threads) = (format!("ROLLBACK{NO_CHAIN}"), "SHOW GLOBAL STATUS LIKE 'Threads_connected'");
-        let questions = [&rollback, ERASE_LOCKS, reset::SHOW_GLOBAL, reset::SHOW_SESSION, threads];
-        let [rollback, locks, global, own, threads] = ask(&mut session.wire, questions).await?;
+        let [rollback, locks, threads] = ask(&mut session.wire, [&rollback, ERASE_LOCKS, threads]).await?;
         session.abilities.set(Abilities::NO_CHAIN, rollback.is_ok());
         session.abilities.set(Abilities::RELEASES_LOCKS, locks.is_ok());
-        let (Ok(global), Ok(mut own)) = (global.map(reset::variables), own.map(reset::variables)) else {
+        let Some(login) = self.findings.last_login.read(session).await? else {
             session.restore = None;
             return Ok(());
         };
         // A Galera node can refuse `START TRANSACTION`, and so can a proxy that finds no server.
-        let is_galera = global.get("wsrep_on").is_some_and(|value| value == "ON");
-        session.abilities.set(Abilities::ALWAYS_BEGINS, session.origin.identity.is_some() && !is_galera);
-        self.spare.note_room(&own, threads.map(reset::variables).unwrap_or_default(), self.max_size());
-        // MySQL 5.7's query cache hands one client's reply to another that expects other endings, as PDO does.
-        let query_cache = own.get_mut("query_cache_type").filter(|mode| *mode != "OFF" && !session.wire.is_mariadb);
-        if let Some(mode) = query_cache {
+        session.abilities.set(Abilities::ALWAYS_BEGINS, session.origin.identity.is_some() && !login.is_galera);
+        self.spare.note_room(&login.all, threads.map(reset::variables).unwrap_or_default(), self.max_size());
+        if login.has_shared_query_cache {
             session.wire.query(NO_QUERY_CACHE).await?;
             session.restore.iter_mut().for_each(|restore| restore.statements.push(NO_QUERY_CACHE.into()));
-            *mode = "OFF".into();
         }
         if let Some(restore) = &mut session.restore {
-            restore.login = Some(reset::own_settings(&global, own));
+            restore.login = Some(login.own.clone());
         }
         Ok(())
     }

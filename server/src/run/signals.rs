@@ -36,6 +36,8 @@ pub(super) struct Caught(());
 
 /// SIGTERM and Ctrl-C begin a shutdown. Ctrl-C during one stops waiting for requests.
 pub(super) fn catch(server: ServerHandle) -> io::Result<Caught> {
+    // Handlers run in the order of their registration. A later fallback could find the server stopped by the same signal.
+    let caught = Caught::new()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut reload = signal(SignalKind::user_defined1())?;
     tokio::spawn(async move {
@@ -65,7 +67,7 @@ pub(super) fn catch(server: ServerHandle) -> io::Result<Caught> {
             }
         }
     });
-    Caught::new()
+    Ok(caught)
 }
 
 impl Caught {
