@@ -42,7 +42,7 @@ impl LastLogin {
         // Waiting for a list that is on its way is quicker than asking again, unless that connection hangs.
         let mut last = tokio::time::timeout(BURST, self.0.lock()).await.ok();
         let is_alike = |login: &&Arc<Login>| {
-            login.address == address && Arc::ptr_eq(&login.credentials, credentials) && asked < login.at + BURST
+            login.address == address && login.credentials.user == credentials.user && asked < login.at + BURST
         };
         if let Some(login) = last.as_ref().and_then(|last| last.as_ref()).filter(is_alike) {
             return Ok(Some(login.clone()));
