@@ -1,4 +1,4 @@
-//! Reading and writing. Each form becomes `recvmsg` or `sendmsg`, which can be told not to block for one call.
+//! Reading and writing. A function of sockets can be told not to block for one call, so the others become one of those.
 
 use super::{
     caller::{self, Woken},
@@ -29,7 +29,9 @@ thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
 struct Transfer<'a> {
     fd: BorrowedFd<'static>,
     direction: Direction,
-    message: &'a mut msghdr,
+    /// Makes the whole call, with these flags.
+    call: &'a dyn Fn(c_int) -> ssize_t,
+    buffers: &'a [iovec],
     flags: c_int,
     done: usize,
 }
@@ -37,39 +39,29 @@ struct Transfer<'a> {
 impl Transfer<'_> {
     /// Moves what is left, or part of it. Returns whether the call is complete.
     unsafe fn step(&mut self, extra_flags: c_int) -> Result<bool, Errno> {
-        let (fd, direction, flags) = (self.fd.as_raw_fd(), self.direction, self.flags | extra_flags);
-        // SAFETY: the message is the caller's, or names the rest of its buffers.
-        let call = |message: &mut msghdr| unsafe {
-            checked(match direction {
-                Direction::In => real::recvmsg(fd, message, flags),
-                Direction::Out => real::sendmsg(fd, message, flags),
-            })
-        };
+        let (fd, flags) = (self.fd.as_raw_fd(), self.flags | extra_flags);
         if flags & MSG_PEEK != 0 {
             self.done = 0;
         }
         let count = if self.done == 0 {
-            call(self.message)?
+            checked((self.call)(flags))?
         } else {
-            let rest = Vec::from_iter(unsafe { self.rest() });
-            call(&mut message(rest.as_ptr(), rest.len()))?
+            // SAFETY: these are parts of the caller's buffers.
+            checked(unsafe { call_with(fd, self.direction, &Vec::from_iter(self.rest()), flags) })?
         };
         self.done += count as usize;
-        let takes_all = direction == Direction::Out || flags & MSG_WAITALL != 0;
-        Ok(!takes_all || count == 0 || unsafe { self.rest() }.next().is_none())
+        let takes_all = self.direction == Direction::Out || flags & MSG_WAITALL != 0;
+        Ok(!takes_all || count == 0 || self.rest().next().is_none())
     }
 
     /// The parts of the buffers that are not done.
-    unsafe fn rest(&self) -> impl Iterator<Item = iovec> {
+    fn rest(&self) -> impl Iterator<Item = iovec> {
         let mut skip = self.done;
-        // SAFETY: the kernel has moved bytes of this list, so it is valid.
-        unsafe { slice::from_raw_parts(self.message.msg_iov, self.message.msg_iovlen) }.iter().filter_map(
-            move |whole| {
-                let done = skip.min(whole.iov_len);
-                skip -= done;
-                (done < whole.iov_len).then(|| part(whole.iov_base.wrapping_byte_add(done), whole.iov_len - done))
-            },
-        )
+        self.buffers.iter().filter_map(move |whole| {
+            let done = skip.min(whole.iov_len);
+            skip -= done;
+            (done < whole.iov_len).then(|| part(whole.iov_base.wrapping_byte_add(done), whole.iov_len - done))
+        })
     }
 
     /// Does what the blocking call would.
@@ -117,47 +109,67 @@ fn part(buffer: *const c_void, size: size_t) -> iovec {
     iovec { iov_base: buffer.cast_mut(), iov_len: size }
 }
 
-fn message(parts: *const iovec, count: usize) -> msghdr {
-    // SAFETY: all zeroes is a message without address and control data.
-    msghdr { msg_iov: parts.cast_mut(), msg_iovlen: count, ..unsafe { mem::zeroed() } }
+/// The caller's list of buffers. One that the kernel would refuse counts as empty.
+unsafe fn list<'a>(parts: *const iovec, count: usize) -> &'a [iovec] {
+    // SAFETY: the caller of libc vouches for the list.
+    if parts.is_null() || count > UIO_MAXIOV as usize { &[] } else { unsafe { slice::from_raw_parts(parts, count) } }
 }
 
-/// The result of the call, or `None` if it is libc's to make.
-#[inline]
-unsafe fn transfer(fd: c_int, direction: Direction, message: &mut msghdr, flags: c_int) -> Option<ssize_t> {
-    let fd = socket::candidate(fd).filter(|_| flags & NEVER_WAITS == 0 && message.msg_iovlen <= UIO_MAXIOV as usize)?;
-    let mut transfer = Transfer { fd, direction, message, flags, done: 0 };
-    match unsafe { transfer.run() } {
-        Err(Errno::NOTSOCK) => None,
-        // As in the kernel, an error after some progress gives the count.
-        Err(error) if transfer.done == 0 => Some(returned(Err(error))),
-        _ => Some(transfer.done as ssize_t),
+unsafe fn call_with(fd: c_int, direction: Direction, buffers: &[iovec], flags: c_int) -> ssize_t {
+    // SAFETY: all zeroes is a message without address and control data, and the caller vouches for the buffers.
+    unsafe {
+        let mut message = msghdr { msg_iov: buffers.as_ptr().cast_mut(), msg_iovlen: buffers.len(), ..mem::zeroed() };
+        match direction {
+            Direction::In => real::recvmsg(fd, &mut message, flags),
+            Direction::Out => real::sendmsg(fd, &message, flags),
+        }
     }
+}
+
+/// Stands in for a function of sockets, which `call` makes with the flags that it is given.
+#[inline]
+unsafe fn transfer(
+    fd: c_int,
+    direction: Direction,
+    buffers: &[iovec],
+    flags: c_int,
+    call: impl Fn(c_int) -> ssize_t,
+) -> ssize_t {
+    let Some(fd) = socket::candidate(fd).filter(|_| flags & NEVER_WAITS == 0) else { return call(flags) };
+    let mut transfer = Transfer { fd, direction, call: &call, buffers, flags, done: 0 };
+    match unsafe { transfer.run() } {
+        // As in the kernel, an error after some progress gives the count.
+        Err(error) if transfer.done == 0 => returned(Err(error)),
+        _ => transfer.done as ssize_t,
+    }
+}
+
+/// Stands in for `call`, which takes any kind of file, and no flags.
+#[inline]
+unsafe fn transfer_any(fd: c_int, direction: Direction, buffers: &[iovec], call: impl Fn() -> ssize_t) -> ssize_t {
+    // Unlike `recv`, a `read` of nothing returns at once.
+    if socket::candidate(fd).is_none() || buffers.iter().all(|buffer| buffer.iov_len == 0) {
+        return call();
+    }
+    let count = unsafe { transfer(fd, direction, buffers, 0, |flags| call_with(fd, direction, buffers, flags)) };
+    if checked(count) == Err(Errno::NOTSOCK) { call() } else { count }
 }
 
 // SAFETY, for each function below: the caller keeps libc's contract, and the arguments are passed on unchanged.
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn read(fd: c_int, buffer: *mut c_void, size: size_t) -> ssize_t {
-    // Unlike `recv`, a `read` of nothing returns at once.
-    let hooked = || unsafe { transfer(fd, Direction::In, &mut message(&part(buffer, size), 1), 0) };
-    (size > 0).then(hooked).flatten().unwrap_or_else(|| unsafe { real::read(fd, buffer, size) })
+    unsafe { transfer_any(fd, Direction::In, &[part(buffer, size)], || real::read(fd, buffer, size)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn readv(fd: c_int, parts: *const iovec, count: c_int) -> ssize_t {
-    let has_room = socket::candidate(fd).is_some()
-        && (0..count.min(UIO_MAXIOV)).any(|index| unsafe { (*parts.add(index as usize)).iov_len } > 0);
-    let hooked = || unsafe { transfer(fd, Direction::In, &mut message(parts, count as usize), 0) };
-    has_room.then(hooked).flatten().unwrap_or_else(|| unsafe { real::readv(fd, parts, count) })
+    unsafe { transfer_any(fd, Direction::In, list(parts, count as usize), || real::readv(fd, parts, count)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn recv(fd: c_int, buffer: *mut c_void, size: size_t, flags: c_int) -> ssize_t {
-    unsafe {
-        transfer(fd, Direction::In, &mut message(&part(buffer, size), 1), flags)
-            .unwrap_or_else(|| real::recv(fd, buffer, size, flags))
-    }
+    unsafe { transfer(fd, Direction::In, &[part(buffer, size)], flags, |flags| real::recv(fd, buffer, size, flags)) }
 }
 
 #[unsafe(no_mangle)]
@@ -169,50 +181,31 @@ unsafe extern "C" fn recvfrom(
     address: *mut sockaddr,
     length: *mut socklen_t,
 ) -> ssize_t {
-    let part = part(buffer, size);
-    let (mut message, mut room) = (message(&part, 1), unsafe { length.as_mut() }.filter(|_| !address.is_null()));
-    if let Some(room) = &room {
-        (message.msg_name, message.msg_namelen) = (address.cast(), **room);
-    }
-    let Some(result) = (unsafe { transfer(fd, Direction::In, &mut message, flags) }) else {
-        return unsafe { real::recvfrom(fd, buffer, size, flags, address, length) };
-    };
-    if let Some(room) = &mut room {
-        **room = message.msg_namelen;
-    }
-    result
+    let call = |flags| unsafe { real::recvfrom(fd, buffer, size, flags, address, length) };
+    unsafe { transfer(fd, Direction::In, &[part(buffer, size)], flags, call) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> ssize_t {
     unsafe {
-        message
-            .as_mut()
-            .and_then(|message| transfer(fd, Direction::In, message, flags))
-            .unwrap_or_else(|| real::recvmsg(fd, message, flags))
+        let buffers = message.as_ref().map_or(&[][..], |message| list(message.msg_iov, message.msg_iovlen));
+        transfer(fd, Direction::In, buffers, flags, |flags| real::recvmsg(fd, message, flags))
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn write(fd: c_int, buffer: *const c_void, size: size_t) -> ssize_t {
-    unsafe {
-        transfer(fd, Direction::Out, &mut message(&part(buffer, size), 1), 0)
-            .unwrap_or_else(|| real::write(fd, buffer, size))
-    }
+    unsafe { transfer_any(fd, Direction::Out, &[part(buffer, size)], || real::write(fd, buffer, size)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn writev(fd: c_int, parts: *const iovec, count: c_int) -> ssize_t {
-    let hooked = || unsafe { transfer(fd, Direction::Out, &mut message(parts, count as usize), 0) };
-    (count > 0).then(hooked).flatten().unwrap_or_else(|| unsafe { real::writev(fd, parts, count) })
+    unsafe { transfer_any(fd, Direction::Out, list(parts, count as usize), || real::writev(fd, parts, count)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn send(fd: c_int, buffer: *const c_void, size: size_t, flags: c_int) -> ssize_t {
-    unsafe {
-        transfer(fd, Direction::Out, &mut message(&part(buffer, size), 1), flags)
-            .unwrap_or_else(|| real::send(fd, buffer, size, flags))
-    }
+    unsafe { transfer(fd, Direction::Out, &[part(buffer, size)], flags, |flags| real::send(fd, buffer, size, flags)) }
 }
 
 #[unsafe(no_mangle)]
@@ -224,21 +217,14 @@ unsafe extern "C" fn sendto(
     address: *const sockaddr,
     length: socklen_t,
 ) -> ssize_t {
-    let part = part(buffer, size);
-    let mut message = msghdr { msg_name: address.cast_mut().cast(), msg_namelen: length, ..message(&part, 1) };
-    unsafe {
-        transfer(fd, Direction::Out, &mut message, flags)
-            .unwrap_or_else(|| real::sendto(fd, buffer, size, flags, address, length))
-    }
+    let call = |flags| unsafe { real::sendto(fd, buffer, size, flags, address, length) };
+    unsafe { transfer(fd, Direction::Out, &[part(buffer, size)], flags, call) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> ssize_t {
     unsafe {
-        message
-            .as_ref()
-            .copied()
-            .and_then(|mut copy| transfer(fd, Direction::Out, &mut copy, flags))
-            .unwrap_or_else(|| real::sendmsg(fd, message, flags))
+        let buffers = message.as_ref().map_or(&[][..], |message| list(message.msg_iov, message.msg_iovlen));
+        transfer(fd, Direction::Out, buffers, flags, |flags| real::sendmsg(fd, message, flags))
     }
 }
