@@ -127,8 +127,12 @@ fn statements_that_time_out_on_a_full_server_are_all_stopped() {
     blocker.query_drop(format!("SET GLOBAL max_connections = {room}; BEGIN; SELECT * FROM t FOR UPDATE")).unwrap();
     let mut blocker =
         scopeguard::guard(blocker, |mut admin| admin.query_drop("SET GLOBAL max_connections = 1000").unwrap());
-    let pools = [(); 2].map(|()| patient(&url).max_size(20).query_timeout(LIMIT).build().unwrap());
-    assert!(pools.iter().all(|pool| pool.fill().is_err_and(|error| error.code() == Some(1040))));
+    // Connections of earlier tests may have been counted and then closed, which leaves more room than 12.
+    let pools = [(); 2].map(|()| patient(&url).max_size(room as usize).query_timeout(LIMIT).build().unwrap());
+    for pool in &pools {
+        let error = pool.fill().unwrap_err();
+        assert_eq!(error.code(), Some(1040), "{error}");
+    }
     let (users, size) = (pools.clone(), pools[0].stats().size);
     let kinds = concurrently(size + 1, move |index| {
         users[usize::from(index == size)].with_conn(|conn| conn.query_drop("UPDATE t SET n = 0")).unwrap_err().kind()
