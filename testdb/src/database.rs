@@ -108,7 +108,7 @@ impl TestDb {
         Ok(())
     }
 
-    fn failure(&self, what: &str) -> io::Error {
+    pub(crate) fn failure(&self, what: &str) -> io::Error {
         let log = self.sandbox.log();
         let errors: Vec<_> = log.lines().filter(|line| line.to_lowercase().contains("error")).collect();
         io::Error::other(format!("{} {what}: {}", self.flavor.server.display(), errors.join("; ")))

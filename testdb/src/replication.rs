@@ -34,7 +34,7 @@ impl TestDb {
         let status = status.expect("start the primary with `TestDb::builder().binlog()`");
         let target = (status.get::<String, _>(0), status.get::<u64, _>(1), PATIENCE.as_secs());
         let applied: Option<Option<i64>> = self.admin().exec_first(wait, target).expect("not a replica");
-        assert!(matches!(applied, Some(Some(0..))), "replication has stopped");
+        assert!(matches!(applied, Some(Some(0..))), "{}", self.failure("has stopped replicating"));
     }
 
     /// Stops replicating and accepts writes. Events that were not yet applied are lost, as in a real failover.

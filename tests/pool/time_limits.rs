@@ -128,7 +128,7 @@ fn statements_that_time_out_on_a_full_server_are_all_stopped() {
     let mut blocker =
         scopeguard::guard(blocker, |mut admin| admin.query_drop("SET GLOBAL max_connections = 1000").unwrap());
     // Connections of earlier tests may have been counted and then closed, which leaves more room than 12.
-    let pools = [(); 2].map(|()| patient(&url).max_size(room as usize).query_timeout(LIMIT).build().unwrap());
+    let pools = [(); 2].map(|()| patient(&url).max_size(2 * room as usize).query_timeout(LIMIT).build().unwrap());
     for pool in &pools {
         let error = pool.fill().unwrap_err();
         assert_eq!(error.code(), Some(1040), "{error}");
