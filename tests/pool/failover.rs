@@ -38,7 +38,8 @@ fn two_servers() {
     });
     a_kill_through_a_balancer_spares_strangers(&a, &b);
     b.replicate_from(&a);
-    run(&a, &table_sql(0));
+    // A MySQL 8.0 replica that is killed may apply this again.
+    run(&a, &table_sql(0).replace("TABLE", "TABLE IF NOT EXISTS"));
     b.catch_up_with(&a);
     only_read_only_scopes_use_replicas(&a, &b);
     writes_resume_on_the_promoted_replica(&a, &b);
