@@ -17,6 +17,8 @@ pub(super) struct Growth {
     pub extra_connects: usize,
     /// The size that `fill` asked for, until it is reached or a connect fails.
     fill_to: usize,
+    /// What ended the last fill early. Unlike `failure`, it outlasts a connect that succeeds after it.
+    fill_error: Option<Error>,
     pub failure: Option<Failure>,
 }
 
@@ -42,15 +44,15 @@ impl<C, W> Ledger<C, W> {
 
     pub fn start_fill(&mut self, size: usize, now: Instant) {
         self.growth.fill_to = self.growth.fill_to.max(size);
-        self.growth.failure = None;
+        (self.growth.failure, self.growth.fill_error) = (None, None);
         self.grow(now);
     }
 
     /// `None` while a fill is under way.
     pub fn fill_result(&self) -> Option<Result<()>> {
-        match &self.growth.failure {
+        match &self.growth.fill_error {
             _ if self.is_closed => Some(Err(closed_error())),
-            Some(failure) => Some(Err(failure.error.clone())),
+            Some(error) => Some(Err(error.clone())),
             None => (self.growth.fill_to == 0).then_some(Ok(())),
         }
     }
@@ -112,8 +114,9 @@ impl<C, W> Ledger<C, W> {
         let earlier = self.growth.failure.as_ref();
         let backoff = earlier.map_or(FIRST_BACKOFF, |failure| LONGEST_BACKOFF.min(failure.backoff * 2));
         let retry_at = now + backoff;
+        let fill_error = self.growth.fill_error.take().or_else(|| (self.growth.fill_to > 0).then(|| error.clone()));
         let failure = Failure { error, backoff, retry_at, trusted_until: retry_at + took };
-        self.growth = Growth { failure: Some(failure), ..Growth::default() };
+        self.growth = Growth { failure: Some(failure), fill_error, ..Growth::default() };
         if let Some(error) = self.outage().cloned() {
             self.fail_waiters(&error);
         }

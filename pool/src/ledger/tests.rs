@@ -168,3 +168,14 @@ fn a_connection_that_was_silent_too_long_is_checked_before_it_is_lent() {
     world.settle();
     assert!(world.lent.is_empty() && matches!(world.running[..], [Job::Check(_)]));
 }
+
+#[test]
+fn a_fill_fails_although_a_connect_succeeds_after_the_failure() {
+    let now = Instant::now();
+    let mut ledger = Ledger::<u32, u32>::new(Settings::default().max_size(8), now);
+    ledger.start_fill(8, now);
+    ledger.connected(Ok((1, Duration::MAX)), 0, now, now);
+    ledger.connected(Err(Error::new(ErrorKind::Refused, "full")), 0, now, now);
+    ledger.connected(Ok((2, Duration::MAX)), 0, now, now);
+    assert_eq!(ledger.fill_result().unwrap().unwrap_err().to_string(), "full");
+}
