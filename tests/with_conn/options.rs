@@ -21,8 +21,8 @@ fn probe(conn: &Conn, database: &Database) -> pool::Result<Reads> {
     let count = || conn.query_first::<u32>("SELECT COUNT(*) FROM locks");
     let before = count()?;
     let mut other = database.observer();
-    other.query_drop("BEGIN").unwrap();
-    if other.query::<u32, _>("SELECT id FROM locks FOR UPDATE NOWAIT").is_err() {
+    other.query_drop("SET innodb_lock_wait_timeout = 1; BEGIN").unwrap();
+    if other.query::<u32, _>("SELECT id FROM locks FOR UPDATE").is_err() {
         return Ok(Reads::Lock);
     }
     other.query_drop("INSERT INTO locks SELECT MAX(id) + 1 FROM locks").unwrap();
